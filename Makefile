@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Most tests wait on a cluster, so more workers than cores pay off.
+WORKERS ?= 4
+
+.PHONY: demo test lint bench lock
+
+demo: .venv/ready
+	$(BIN)/tidegate demo $(ARGS)
+
+test: .venv/ready
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+.venv/ready: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable '.[sandbox,aws,gce,openstack,dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Reconcilers: take a key, read current state, ask `rules`, write the difference."""

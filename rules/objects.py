@@ -1,0 +1,46 @@
+"""Reading Kubernetes objects as raw JSON, where any level may be absent."""
+
+from typing import Any, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at `path`, or None where the path leaves the mappings."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def mapping_at(value: Any, *path: str) -> Json:
+    found = dig(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def mappings_at(value: Any, *path: str) -> list[Json]:
+    """The mappings in the list at `path`."""
+    found = dig(value, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def annotations_of(obj: Any) -> dict[str, str]:
+    return mapping_at(obj, "metadata", "annotations")
+
+
+def labels_of(obj: Any) -> dict[str, str]:
+    return mapping_at(obj, "metadata", "labels")
+
+
+def name_of(obj: Any) -> str:
+    return str(dig(obj, "metadata", "name") or "")
+
+
+def namespace_of(obj: Any) -> str:
+    return str(dig(obj, "metadata", "namespace") or "")
+
+
+def pointer(*path: str) -> str:
+    """A JSON pointer in which every key stays text."""
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
