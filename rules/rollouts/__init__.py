@@ -1,0 +1,1 @@
+"""Rollouts: their types, their validation, their routes and their releases."""
