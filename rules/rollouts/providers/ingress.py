@@ -1,0 +1,143 @@
+"""Ingress controllers that read a second, annotated Ingress as the canary of the first."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Final, TypedDict
+
+from rules.objects import Json, annotations_of, dig, mappings_at
+from rules.rollouts.providers.base import Abilities, Provider, RouteError, Services
+from rules.rollouts.providers.state import State, put_state, state_of
+from rules.rollouts.spec import ObjectRef, Step, canary_name
+
+_NGINX: Final = "nginx.ingress.kubernetes.io/"
+_MSE: Final = "mse.ingress.kubernetes.io/"
+_COOKIE: Final = "canary-by-cookie"
+_CLASS_ANNOTATION: Final = "kubernetes.io/ingress.class"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    abilities: Abilities
+    prefix: str = _NGINX
+    # The controller's other annotation prefixes, which the canary inherits too.
+    inherits: tuple[str, ...] = ()
+    fixed: dict[str, str] = field(default_factory=dict)
+
+
+def _one_header(name: str) -> Abilities:
+    return Abilities(name, matches=("headers",), one_condition_only=True, cookie_header=_COOKIE, modifiers=())
+
+
+DEFAULT_CLASS: Final = "nginx"
+INGRESS_CLASSES: Final = {
+    "nginx": Dialect(_one_header("nginx")),
+    "higress": Dialect(_one_header("higress"), inherits=("higress.io/",)),
+    "mse": Dialect(
+        Abilities(
+            "mse",
+            matches=("headers", "queryParams"),
+            one_condition_only=True,
+            cookie_header=_COOKIE,
+            modifiers=("set",),
+        ),
+        inherits=(_MSE,),
+    ),
+    "aliyun-alb": Dialect(_one_header("aliyun-alb"), "alb.ingress.kubernetes.io/", fixed={"order": "1"}),
+}
+
+
+class _Spec(TypedDict, total=False):
+    rules: list[Json]
+
+
+class CanaryIngress(Provider):
+    in_place = False
+    shape = _Spec
+
+    def __init__(self, ref: ObjectRef, services: Services, dialect: Dialect) -> None:
+        super().__init__(ref, services)
+        self.dialect = dialect
+        self.abilities = dialect.abilities
+
+    def names_stable(self, route: Json) -> bool:
+        return bool(self._canary_backends(route))
+
+    def owns(self, canary: Json) -> bool:
+        """Whether an Ingress that bears the canary's name was made for this Rollout."""
+        state = state_of(canary)
+        return state is not None and state.rollout == self.services.rollout
+
+    def strip(self, live: Json) -> Json:
+        return deepcopy(live)
+
+    def render(self, base: Json, step: Step) -> Json:
+        """The canary Ingress. It has none of the original's labels, and only the controller's annotations."""
+        self._require_stable(base)
+        if self.services.canary == self.services.stable:
+            raise RouteError(f"{self} splits between two Services; remove disableGenerateCanaryService")
+        shared = {
+            key: deepcopy(base["spec"][key]) for key in ("ingressClassName", "tls") if key in base["spec"]
+        }
+        canary = {
+            "apiVersion": self.ref.api_version,
+            "kind": self.ref.kind,
+            "metadata": {
+                "name": canary_name(self.ref.name),
+                "namespace": self.services.namespace,
+                "annotations": self._inherited(base) | self._annotations(step),
+            },
+            "spec": shared | self._canary_backends(base),
+        }
+        put_state(canary, State(1, self.services.rollout))
+        return canary
+
+    def _canary_backends(self, ingress: Json) -> Json:
+        """The rules and the default backend that name the stable Service, aimed at the canary."""
+        spec: Json = {}
+        for rule in mappings_at(ingress, "spec", "rules"):
+            paths = [
+                {**path, "backend": backend}
+                for path in mappings_at(rule, "http", "paths")
+                if (backend := self._aimed(path.get("backend")))
+            ]
+            if paths:
+                spec.setdefault("rules", []).append({**rule, "http": {"paths": paths}})
+        if default := self._aimed(dig(ingress, "spec", "defaultBackend")):
+            spec["defaultBackend"] = default
+        return deepcopy(spec)
+
+    def _aimed(self, backend: object) -> Json | None:
+        if dig(backend, "service", "name") != self.services.stable:
+            return None
+        return {"service": {**dig(backend, "service"), "name": self.services.canary}}
+
+    def _inherited(self, base: Json) -> dict[str, str]:
+        prefixes = (self.dialect.prefix, *self.dialect.inherits)
+        inherited = {
+            key: value
+            for key, value in annotations_of(base).items()
+            if key == _CLASS_ANNOTATION or (key.startswith(prefixes) and "/canary" not in key)
+        }
+        if f"{_MSE}service-subset" in inherited:
+            inherited[f"{_MSE}service-subset"] = "gray"
+        return inherited
+
+    def _annotations(self, step: Step) -> dict[str, str]:
+        values = {"canary": "true", **self.dialect.fixed}
+        if not step.matches:
+            values["canary-weight"] = str(step.weight or 0)
+        for match in step.matches:
+            for source, conditions in (("header", match.headers), ("query", match.query_params)):
+                for condition in conditions:
+                    if source == "header" and condition.name == _COOKIE:
+                        values[_COOKIE] = condition.value
+                    else:
+                        values[f"canary-by-{source}"] = condition.name
+                        values[f"canary-by-{source}-{'pattern' if condition.is_regex else 'value'}"] = (
+                            condition.value
+                        )
+        annotations = {self.dialect.prefix + key: value for key, value in values.items()}
+        if step.request_header_modifier and step.request_header_modifier.set:
+            lines = [f"{header.name} {header.value}" for header in step.request_header_modifier.set]
+            annotations[f"{_MSE}request-header-control-update"] = "\n".join(lines)
+        return annotations
