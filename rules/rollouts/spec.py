@@ -105,8 +105,10 @@ class Step(Part):
             description='Required. New pods: a count, or a share of the workload such as "20%", rounded up.'
         ),
     ] = None
+    # A bare number is let through the schema, so that validation can say what to write instead.
     traffic: Annotated[
-        str | None, Meta(description='The share of requests for the new pods, such as "20%". Needs routing.')
+        int | str | None,
+        Meta(description='The share of requests for the new pods, such as "20%". Needs routing.'),
     ] = None
     matches: Annotated[
         list[Match],

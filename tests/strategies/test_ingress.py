@@ -93,3 +93,18 @@ def test_the_canary_inherits_no_gitops_or_dns_metadata():
         "canary-weight",
     }
     assert "labels" not in provider(NGINX).render(base, step(traffic="5%"))["metadata"]
+
+
+def test_an_update_of_the_canary_replaces_the_last_step_and_keeps_what_others_added():
+    router, base = provider(NGINX), ingress()
+    del base["spec"]["ingressClassName"]
+    matched, weighted = (router.render(base, each) for each in (step(matches=[TESTERS]), step(traffic="5%")))
+    matched["metadata"]["annotations"]["field.cattle.io/publicEndpoints"] = "[]"
+    matched["spec"]["ingressClassName"] = "default"
+    live = router.updated(matched, weighted)
+    assert live["metadata"]["annotations"] == {
+        **weighted["metadata"]["annotations"],
+        "field.cattle.io/publicEndpoints": "[]",
+    }
+    assert live["spec"]["ingressClassName"] == "default"
+    assert router.updated(live, weighted) == live

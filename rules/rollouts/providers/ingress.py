@@ -67,6 +67,17 @@ class CanaryIngress(Provider):
         state = state_of(canary)
         return state is not None and state.rollout == self.services.rollout
 
+    def updated(self, canary: Json, rendered: Json) -> Json:
+        """The live canary Ingress, made to follow `rendered`; equal to `canary` if it already does.
+
+        What others have added stays: their annotations, and the default class that the API server fills in.
+        """
+        result = deepcopy(canary)
+        theirs = {key: value for key, value in annotations_of(canary).items() if not self._is_read(key)}
+        result["metadata"]["annotations"] = theirs | annotations_of(rendered)
+        result["spec"] = _only(canary["spec"], "ingressClassName") | rendered["spec"]
+        return result
+
     def strip(self, live: Json) -> Json:
         return deepcopy(live)
 
@@ -75,9 +86,6 @@ class CanaryIngress(Provider):
         self._require_stable(base)
         if self.services.canary == self.services.stable:
             raise RouteError(f"{self} splits between two Services; remove disableGenerateCanaryService")
-        shared = {
-            key: deepcopy(base["spec"][key]) for key in ("ingressClassName", "tls") if key in base["spec"]
-        }
         canary = {
             "apiVersion": self.ref.api_version,
             "kind": self.ref.kind,
@@ -86,7 +94,7 @@ class CanaryIngress(Provider):
                 "namespace": self.services.namespace,
                 "annotations": self._inherited(base) | self._annotations(step),
             },
-            "spec": shared | self._canary_backends(base),
+            "spec": _only(base["spec"], "ingressClassName", "tls") | self._canary_backends(base),
         }
         put_state(canary, State(1, self.services.rollout))
         return canary
@@ -111,12 +119,17 @@ class CanaryIngress(Provider):
             return None
         return {"service": {**dig(backend, "service"), "name": self.services.canary}}
 
+    def _is_read(self, annotation: str) -> bool:
+        """Whether the ingress controller reads this annotation."""
+        return annotation == _CLASS_ANNOTATION or annotation.startswith(
+            (self.dialect.prefix, *self.dialect.inherits)
+        )
+
     def _inherited(self, base: Json) -> dict[str, str]:
-        prefixes = (self.dialect.prefix, *self.dialect.inherits)
         inherited = {
             key: value
             for key, value in annotations_of(base).items()
-            if key == _CLASS_ANNOTATION or (key.startswith(prefixes) and "/canary" not in key)
+            if self._is_read(key) and "/canary" not in key
         }
         if f"{_MSE}service-subset" in inherited:
             inherited[f"{_MSE}service-subset"] = "gray"
@@ -141,3 +154,7 @@ class CanaryIngress(Provider):
             lines = [f"{header.name} {header.value}" for header in step.request_header_modifier.set]
             annotations[f"{_MSE}request-header-control-update"] = "\n".join(lines)
         return annotations
+
+
+def _only(spec: Json, *keys: str) -> Json:
+    return {key: deepcopy(spec[key]) for key in keys if key in spec}
