@@ -48,7 +48,7 @@ def selects(selector: Json, labels: Mapping[str, str]) -> bool:
 
 
 def _holds(term: Json, labels: Mapping[str, str]) -> bool:
-    key, operator = term.get("key"), term.get("operator")
+    key, operator = str(term.get("key")), str(term.get("operator"))
     if operator in ("Exists", "DoesNotExist"):
         return (key in labels) == (operator == "Exists")
     return (key in labels and labels[key] in (term.get("values") or ())) == (operator == "In")

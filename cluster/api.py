@@ -1,0 +1,224 @@
+"""The Kubernetes API on raw JSON. Generated models are slow, and drop the fields that they do not know."""
+
+import contextlib
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import aiohttp
+import msgspec
+
+from cluster.credentials import Credentials
+from cluster.errors import NotFound, NotLeading, error_for
+from cluster.resources import Resource, group_path
+from cluster.transport import Transport
+
+Json: TypeAlias = dict[str, Any]
+
+# Pages are sized in bytes, so that neither memory nor a pause of the event loop grows with objects' size.
+_PAGE_BYTES = 2 * 2**20
+_FIRST_PAGE, _LARGEST_PAGE = 10, 500
+# The API server sends a bookmark each minute, so a longer silence is a dead connection.
+WATCH_SILENCE = 75.0
+
+
+@dataclass(frozen=True)
+class Api:
+    transport: Transport
+    field_manager: str = "tidegate"
+    may_write: Callable[[], bool] = lambda: True
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def connect(cls, kubeconfig: str = "", context: str = "") -> AsyncIterator[Self]:
+        credentials = Credentials(kubeconfig, context)
+        await credentials.current()
+        async with contextlib.aclosing(Transport(credentials)) as transport:
+            yield cls(transport)
+
+    def managed_by(self, field_manager: str) -> Self:
+        return replace(self, field_manager=field_manager)
+
+    def fenced(self, may_write: Callable[[], bool]) -> Self:
+        """The same API, raising NotLeading on a write whenever `may_write` says no."""
+        return replace(self, may_write=may_write)
+
+    async def default_namespace(self) -> str:
+        return (await self.transport.credentials.current()).namespace
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Mapping[str, object] | None = None,
+        content_type: str = "application/json",
+    ) -> Json:
+        if method != "GET" and not self.may_write():
+            raise NotLeading(f"{method} {path} withheld: this process does not hold the Lease")
+        data = None if body is None else msgspec.json.encode(body)
+        async with self.transport.open(method, path, query or {}, data, content_type) as response:
+            answer: Json = msgspec.json.decode(await response.read())
+            return answer
+
+    async def discover(self, api_version: str, kind: str) -> Resource | None:
+        """The resource that serves this kind, or None where it is not installed."""
+        group, _, version = api_version.rpartition("/")
+        with contextlib.suppress(NotFound):
+            for served in (await self.request("GET", group_path(api_version))).get("resources", ()):
+                if served["kind"] == kind and "/" not in served["name"]:
+                    return Resource(group, version, served["name"], kind)
+        return None
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Json:
+        return await self.request("GET", _object_path(resource, namespace, name))
+
+    async def find(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """As `get`, with None for a missing object or a kind that is not installed."""
+        try:
+            return await self.get(resource, namespace, name)
+        except NotFound:
+            return None
+
+    async def pages(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Json]:
+        query: Json = {"labelSelector": labels, "fieldSelector": fields, "limit": _FIRST_PAGE}
+        while True:
+            async with self.transport.open("GET", resource.path(namespace), query) as response:
+                body = await response.read()
+            page = msgspec.json.decode(body)
+            page["items"] = page.get("items") or []
+            for item in page["items"]:
+                # Items of built-in lists come without their type.
+                item.update(apiVersion=resource.api_version, kind=resource.kind)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            fitting = _PAGE_BYTES * max(len(page["items"]), 1) // len(body)
+            query |= {"continue": token, "limit": max(1, min(fitting, _LARGEST_PAGE))}
+
+    async def list(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> Sequence[Json]:
+        pages = self.pages(resource, namespace, labels=labels, fields=fields)
+        return [item async for page in pages for item in page["items"]]
+
+    async def watch(
+        self,
+        resource: Resource,
+        namespace: str,
+        version: str,
+        *,
+        labels: str = "",
+        fields: str = "",
+        silence: float = WATCH_SILENCE,
+    ) -> AsyncGenerator[tuple[str, Json], None]:
+        """Event types and objects after `version`, until the server ends the watch. ERROR events raise."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": random.randint(300, 600),
+            "labelSelector": labels,
+            "fieldSelector": fields,
+        }
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
+        async with self.transport.open("GET", resource.path(namespace), query, timeout=timeout) as response:
+            # aiohttp's own line reader refuses lines as long as a large object.
+            unread = bytearray()
+            async for chunk in response.content.iter_any():
+                unread += chunk
+                if b"\n" not in chunk:
+                    continue
+                *lines, unread = unread.split(b"\n")
+                for line in filter(None, lines):
+                    event = msgspec.json.decode(line)
+                    if event["type"] == "ERROR":
+                        raise error_for(event["object"].get("code", 500), event["object"])
+                    yield event["type"], event["object"]
+
+    async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Json:
+        path = resource.path(obj["metadata"].get("namespace", ""))
+        return await self.request("POST", path, _typed(resource, obj), self._options(dry_run))
+
+    async def replace(
+        self, resource: Resource, obj: Json, *, subresource: str = "", dry_run: bool = False
+    ) -> Json:
+        path = _object_path(
+            resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"], subresource
+        )
+        return await self.request("PUT", path, _typed(resource, obj), self._options(dry_run))
+
+    async def merge_patch(
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        patch: Json,
+        *,
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Json:
+        """With `metadata.resourceVersion` in the patch, it raises Conflict if the object has changed."""
+        path = _object_path(resource, namespace, name, subresource)
+        return await self.request(
+            "PATCH", path, patch, self._options(dry_run), "application/merge-patch+json"
+        )
+
+    async def json_patch(
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        operations: Sequence[Json],
+        *,
+        subresource: str = "",
+    ) -> Json:
+        """A failed `test` operation raises Invalid."""
+        path = _object_path(resource, namespace, name, subresource)
+        return await self.request("PATCH", path, operations, self._options(), "application/json-patch+json")
+
+    async def apply(self, resource: Resource, obj: Json, *, force: bool = True) -> Json:
+        """Server-side apply."""
+        path = _object_path(resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+        query = self._options() | {"force": str(force).lower()}
+        return await self.request("PATCH", path, _typed(resource, obj), query, "application/apply-patch+yaml")
+
+    async def delete(
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        *,
+        uid: str | None = None,
+        version: str | None = None,
+        propagation: str = "Background",
+        grace_seconds: int | None = None,
+    ) -> bool:
+        """False if it was gone already. Raises Conflict if `uid` or `version` is no longer the object's."""
+        options = {
+            "preconditions": {"uid": uid, "resourceVersion": version},
+            "propagationPolicy": propagation,
+            "gracePeriodSeconds": grace_seconds,
+        }
+        try:
+            await self.request("DELETE", _object_path(resource, namespace, name), options)
+        except NotFound:
+            return False
+        return True
+
+    def _options(self, dry_run: bool = False) -> Json:
+        return {"fieldManager": self.field_manager, "dryRun": "All" if dry_run else None}
+
+
+def _object_path(resource: Resource, namespace: str, name: str, subresource: str = "") -> str:
+    # Without a name the URL would be the whole collection's, and a DELETE would empty it.
+    if not name or "/" in name or "%" in name:
+        raise NotFound(404, {"message": f"{resource.plural} {name!r} not found"})
+    return resource.path(namespace, name, subresource)
+
+
+def _typed(resource: Resource, obj: Json) -> Json:
+    return {"apiVersion": resource.api_version, "kind": resource.kind, **obj}

@@ -1,0 +1,10 @@
+"""Keeping users' text harmless where people read it."""
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with control characters spelt out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."
