@@ -1,0 +1,88 @@
+"""Helpers that any test may use."""
+
+import contextlib
+import json
+import os
+import subprocess
+import threading
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tidegate.sandbox.control_plane import TIDEGATE
+
+ROOT = Path(__file__).parent.parent
+
+
+def eventually(check, timeout=90):
+    """Calls `check` until it returns something true without failing an assertion, and returns that."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            result = check()
+            assert result, f"still {result!r} after {timeout} s"
+            return result
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.15)
+
+
+def needs(available, reason):
+    """Skips a test whose system program is missing, except in CI, which installs them all."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def run_tidegate(*args, stdin=b"", env=None):
+    """Runs a command that needs no cluster."""
+    command = [*TIDEGATE, *map(str, args)]
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, env=os.environ | (env or {}), check=False
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def metric(server, name, /, **labels):
+    """The sum of a running server's samples with this name and these labels."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{server.metrics_url}/metrics") as response:
+        families = list(text_string_to_metric_families(response.read().decode()))
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def events(kubectl, reason):
+    return kubectl.get("events", f"--field-selector=reason={reason}")["items"]
+
+
+def audit_events(plane, namespace):
+    lines = plane.audit_log.read_text().split("\n")[:-1]
+    return [json.loads(line) for line in lines if f'"namespace":"{namespace}"' in line]
+
+
+@contextlib.contextmanager
+def continuously(action):
+    """Calls `action(n)` again and again in a thread. Yields the results so far; an error fails the test."""
+    results, errors, stop = [], [], threading.Event()
+
+    def loop():
+        while not stop.is_set() and not errors:
+            try:
+                results.append(action(len(results)))
+            except Exception as error:
+                errors.append(error)
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield results
+    finally:
+        stop.set()
+        thread.join()
+        assert not errors, errors[0]

@@ -1,0 +1,7 @@
+"""`tidegate audit`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

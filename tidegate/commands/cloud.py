@@ -1,0 +1,7 @@
+"""`tidegate cloud`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""`tidegate doctor`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

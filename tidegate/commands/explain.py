@@ -1,0 +1,7 @@
+"""`tidegate explain`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

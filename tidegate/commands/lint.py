@@ -1,0 +1,7 @@
+"""`tidegate lint`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

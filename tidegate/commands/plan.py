@@ -1,0 +1,7 @@
+"""`tidegate plan`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

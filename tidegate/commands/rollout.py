@@ -1,0 +1,7 @@
+"""`tidegate rollout`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

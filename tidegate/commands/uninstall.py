@@ -1,0 +1,7 @@
+"""`tidegate uninstall`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

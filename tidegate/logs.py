@@ -1,0 +1,32 @@
+"""One JSON object a line, on standard output."""
+
+import logging
+import sys
+
+import msgspec
+import structlog
+
+_encoder = msgspec.json.Encoder(enc_hook=str)
+
+
+class _Forward(logging.Handler):
+    """Libraries' warnings, in the same form as ours."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().warning(record.getMessage(), logger=record.name, exc_info=record.exc_info)
+
+
+def configure_logs(level: str, *, to_stderr: bool = False) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", key="time"),
+            # A plain traceback: one with local variables could show a Secret.
+            structlog.processors.format_exc_info,
+            lambda _logger, _method, line: _encoder.encode(line),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.BytesLoggerFactory((sys.stderr if to_stderr else sys.stdout).buffer),
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[_Forward()], force=True)

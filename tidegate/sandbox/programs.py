@@ -1,0 +1,67 @@
+"""Installs programs from conda-forge into the user's cache, once."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tidegate.errors import Failure
+from tidegate.terminal import say
+
+CONTROL_PLANE = ("etcd", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3")
+HELM = ("kubernetes-helm=4.2",)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tidegate"
+
+
+def ensure_programs(packages: Sequence[str] = CONTROL_PLANE) -> Path:
+    """The `bin` folder that holds these conda packages' programs."""
+    prefix = cache_folder() / hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:12]
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix / "bin"
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        lock = (prefix.parent / "lock").open("w")
+    except OSError as error:
+        raise Failure(f"cannot write to {prefix.parent}: {error.strerror}; set XDG_CACHE_HOME") from error
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            asyncio.run(_install(packages, prefix))
+            complete.touch()
+    return prefix / "bin"
+
+
+async def _install(packages: Sequence[str], prefix: Path) -> None:
+    try:
+        import rattler
+    except ImportError as error:
+        raise Failure(
+            "the local control plane needs Tidegate's `sandbox` extra. Install it with:\n"
+            f"  {sys.executable} -m pip install py-rattler"
+        ) from error
+    say(f"Installing {', '.join(packages)} from conda-forge into {prefix} (once)", stderr=True)
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            packages,
+            gateway=rattler.Gateway(cache_dir=prefix.parent / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        megabytes = sum(record.size or 0 for record in records) // 10**6
+        say(f"Fetching {len(records)} packages, {megabytes} MB", stderr=True)
+        await rattler.install(
+            records, prefix, cache_dir=prefix.parent / "packages", execute_link_scripts=False
+        )
+    except Exception as error:  # rattler's errors share no base class
+        raise Failure(
+            f"could not install from conda-forge: {error}\nCheck the network and try again."
+        ) from error

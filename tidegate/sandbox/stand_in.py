@@ -1,0 +1,74 @@
+"""Stands in for the scheduler and a kubelet: binds pods to one node and marks them ready. Nothing runs.
+
+A pod with `never-ready` in an image's name starts but does not become ready.
+"""
+
+import asyncio
+import contextlib
+import ipaddress
+import sys
+from datetime import UTC, datetime
+
+from cluster.api import Api
+from cluster.errors import Conflict, NotFound
+from cluster.informer import Informer, Key
+from cluster.queue import WorkQueue
+from cluster.resources import NODES, PODS
+from rules.objects import Json, dig
+
+NODE = "stand-in"
+POD_NETWORK = "10.244.0.0/16"
+
+
+def running_status(pod: Json, address: str) -> Json:
+    ready = not any("never-ready" in container["image"] for container in pod["spec"]["containers"])
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return {
+        "phase": "Running",
+        "podIP": address,
+        "podIPs": [{"ip": address}],
+        "conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": now}],
+        "containerStatuses": [
+            {
+                "name": container["name"],
+                "image": container["image"],
+                "ready": ready,
+                "state": {"running": {"startedAt": now}},
+            }
+            for container in pod["spec"]["containers"]
+        ],
+    }
+
+
+async def main(kubeconfig: str) -> None:
+    addresses = ipaddress.IPv4Network(POD_NETWORK).hosts()
+    async with Api.connect(kubeconfig) as api:
+        pods: Informer[Json] = Informer(api, PODS)
+
+        async def tend(key: Key) -> None:
+            if (pod := pods.get(key)) is None:
+                return
+            with contextlib.suppress(NotFound):
+                if dig(pod, "metadata", "deletionTimestamp"):
+                    await api.delete(PODS, *key, uid=pod["metadata"]["uid"], grace_seconds=0)
+                elif not pod["spec"].get("nodeName"):
+                    binding = {"metadata": {"name": key[1]}, "target": {"name": NODE}}
+                    await api.request("POST", PODS.path(*key, "binding"), binding)
+                elif dig(pod, "status", "phase") == "Pending":
+                    status = running_status(pod, str(next(addresses)))
+                    await api.merge_patch(PODS, *key, {"status": status}, subresource="status")
+
+        queue = WorkQueue("pods", tend, workers=8)
+        pods.subscribe(lambda key, _old, _new: queue.add(key))
+        node = {
+            "metadata": {"name": NODE},
+            "spec": {"podCIDR": POD_NETWORK},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+        }
+        with contextlib.suppress(Conflict):
+            await api.create(NODES, node)
+        await asyncio.gather(pods.run(), queue.run())
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))
