@@ -1,0 +1,57 @@
+"""Manifests for a web app whose pods answer every request with their version."""
+
+from tests.node.harness.layout import WEB_IMAGE
+
+
+def deployment(name="web", version="v1", replicas=2):
+    container = {
+        "name": "web",
+        "image": WEB_IMAGE,
+        "imagePullPolicy": "Never",
+        "env": [{"name": "VERSION", "value": version}],
+        "readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10},
+        # Like any well-behaved app, it serves on until proxies have heard that it is leaving.
+        "lifecycle": {"preStop": {"sleep": {"seconds": 3}}},
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}},
+        },
+    }
+
+
+def service(name="web"):
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name},
+        "spec": {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]},
+    }
+
+
+def http_route(host, name="web"):
+    return {
+        "apiVersion": "gateway.networking.k8s.io/v1",
+        "kind": "HTTPRoute",
+        "metadata": {"name": name},
+        "spec": {
+            "hostnames": [host],
+            "parentRefs": [{"name": "gw", "namespace": "default"}],
+            "rules": [{"backendRefs": [{"name": name, "port": 80}]}],
+        },
+    }
+
+
+def ingress(host, name="web"):
+    path = {"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": 80}}}}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": {"name": name},
+        "spec": {"ingressClassName": "nginx", "rules": [{"host": host, "http": {"paths": [path]}}]},
+    }
