@@ -26,6 +26,12 @@ class Resource:
         return "/".join([group_path(self.api_version), *(quote(part, safe="") for part in parts)])
 
 
+def resource_for(api_version: str, kind: str) -> Resource:
+    """The resource of a kind whose plural is regular, with no call to discovery."""
+    group, _, version = api_version.rpartition("/")
+    return Resource(group, version, kind.lower() + ("es" if kind.endswith("s") else "s"), kind)
+
+
 def group_path(api_version: str) -> str:
     group, _, version = api_version.rpartition("/")
     return f"/apis/{quote(group, safe='')}/{quote(version, safe='')}" if group else f"/api/{quote(version)}"
