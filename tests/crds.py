@@ -2,12 +2,13 @@
 
 import json
 import os
-import subprocess
 from functools import cache
 from pathlib import Path
 
 import pytest
 import yaml
+
+from tests.support import eventually
 
 TEST_DATA = Path(os.environ["TIDEGATE_TEST_DATA"]) if os.environ.get("TIDEGATE_TEST_DATA") else None
 needs_test_data = pytest.mark.skipif(
@@ -26,14 +27,15 @@ _PROJECTS = {
     ),
     "kruise": ("rollouts.kruise.io", ["v1beta1"], {"Rollout": "kruise/rollouts.kruise.io_rollouts.yaml"}),
     "argo": ("argoproj.io", ["v1alpha1"], {"Rollout": "argo/rollout-crd.yaml"}),
+    "cloneset": ("apps.kruise.io", ["v1alpha1"], {"CloneSet": None}),
 }
 
 
 @cache
 def definitions(project):
-    """The CRDs of "gateway", "istio", "kruise" or "argo"."""
+    """The CRDs of "gateway", "istio", "kruise" (its Rollout), "argo" or "cloneset" (always a stand-in)."""
     group, versions, files = _PROJECTS[project]
-    if TEST_DATA is None:
+    if TEST_DATA is None or None in files.values():
         return [schemaless(group, versions, kind) for kind in files]
     documents = [
         document
@@ -72,13 +74,10 @@ def schemaless(group, versions, kind):
 
 
 def install(kubectl, *projects):
-    """Applies the CRDs and waits until they are served. `kubectl` is the start of a command line."""
+    """Applies the CRDs of these projects, and waits until they are served."""
     crds = [crd for project in projects for crd in definitions(project)]
     listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": crds}, default=str)
-    names = [f"crd/{crd['metadata']['name']}" for crd in crds]
-    for arguments in (
-        ["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"],
-        ["wait", "--for=condition=Established", "--timeout=120s", *names],
-    ):
-        done = subprocess.run([*kubectl, *arguments], input=listing, text=True, capture_output=True)
-        assert done.returncode == 0, done.stderr
+    kubectl.run("apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-", stdin=listing)
+    names = [crd["metadata"]["name"] for crd in crds]
+    # Discovery lags behind the condition Established, and kubectl needs both.
+    eventually(lambda: kubectl.run("get", ",".join(names), check=False).returncode == 0)

@@ -7,7 +7,7 @@ from rules.rollouts.spec import Step
 
 GATEWAY = {"gateway": {"httpRouteName": "web"}}
 NGINX = {"ingress": {"name": "web"}}
-VIRTUAL_SERVICE = {"apiVersion": "networking.istio.io/v1", "kind": "VirtualService", "name": "web"}
+VIRTUAL_SERVICE = {"apiVersion": "networking.istio.io/v1beta1", "kind": "VirtualService", "name": "web"}
 DESTINATION_RULE = {**VIRTUAL_SERVICE, "kind": "DestinationRule"}
 ISTIO = {"customNetworkRefs": [VIRTUAL_SERVICE]}
 SUBSETS = {"customNetworkRefs": [VIRTUAL_SERVICE, DESTINATION_RULE]}
@@ -59,11 +59,11 @@ def destination(host="web", weight=None, **fields):
 
 def virtual_service(*http, **sections):
     spec = {"hosts": ["*"], "http": list(http) or [{"route": [destination()]}], **sections}
-    return thing("networking.istio.io/v1", "VirtualService", spec)
+    return thing("networking.istio.io/v1beta1", "VirtualService", spec)
 
 
 def destination_rule(**spec):
-    return thing("networking.istio.io/v1", "DestinationRule", {"host": "web", **spec})
+    return thing("networking.istio.io/v1beta1", "DestinationRule", {"host": "web", **spec})
 
 
 def ingress_path(path="/", service="web"):

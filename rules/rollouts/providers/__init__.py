@@ -2,10 +2,10 @@
 
 from rules.objects import Json, name_of, namespace_of
 from rules.rollouts.providers.base import Provider, RouteError, Services
-from rules.rollouts.providers.gateway import HttpRoute
-from rules.rollouts.providers.ingress import DEFAULT_CLASS, INGRESS_CLASSES, CanaryIngress
+from rules.rollouts.providers.gateway import HttpRoute, route_ref
+from rules.rollouts.providers.ingress import DEFAULT_CLASS, INGRESS_CLASSES, CanaryIngress, ingress_ref
 from rules.rollouts.providers.istio import ISTIO_GROUP, DestinationRule, VirtualService
-from rules.rollouts.spec import ObjectRef, RolloutSpec, spec_of
+from rules.rollouts.spec import RolloutSpec, spec_of
 
 __all__ = ["CUSTOM_PROVIDERS", "Provider", "RouteError", "providers_for", "providers_of"]
 
@@ -33,9 +33,7 @@ def providers_for(spec: RolloutSpec, name: str, namespace: str) -> list[Provider
         if (ref.group, ref.kind) == group_kind
     ]
     if routing.ingress and (dialect := INGRESS_CLASSES.get(routing.ingress.class_type or DEFAULT_CLASS)):
-        ref = ObjectRef("networking.k8s.io/v1", "Ingress", routing.ingress.name)
-        providers.append(CanaryIngress(ref, services, dialect))
+        providers.append(CanaryIngress(ingress_ref(routing.ingress.name), services, dialect))
     if routing.gateway:
-        ref = ObjectRef("gateway.networking.k8s.io/v1", "HTTPRoute", routing.gateway.http_route_name)
-        providers.append(HttpRoute(ref, services))
+        providers.append(HttpRoute(route_ref(routing.gateway.http_route_name), services))
     return providers

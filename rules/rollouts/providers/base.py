@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from rules.objects import Json, annotations_of
-from rules.rollouts.providers.state import STATE_ANNOTATION
+from rules.rollouts.providers.state import STATE_ANNOTATION, state_of
 from rules.rollouts.spec import ObjectRef, Step
 
 
@@ -69,7 +69,7 @@ class Provider(ABC):
 
     def check(self, live: Json) -> None:
         """Raises RouteError unless a release can start on this route."""
-        self._require_stable(live)
+        self.require_stable(live)
         if STATE_ANNOTATION not in annotations_of(live) and self.strip(live) != live:
             raise RouteError(
                 f"{self} already has a canary of Service {self.services.stable}, which Tidegate would take "
@@ -90,7 +90,17 @@ class Provider(ABC):
             # The owner's edit wins. The controller reports that the step no longer fits.
             return self.strip(incoming)
 
-    def _require_stable(self, route: Json) -> None:
+    def other_rollout_in(self, route: Json) -> str | None:
+        """The name of another Rollout whose split the route carries."""
+        state = state_of(route)
+        return state.rollout if state and state.rollout != self.services.rollout else None
+
+    def require_stable(self, route: Json) -> None:
+        if other := self.other_rollout_in(route):
+            raise RouteError(
+                f"{self} carries a split of Rollout {other}; let that release end or, "
+                f"if there is none, remove the annotation {STATE_ANNOTATION}"
+            )
         try:
             msgspec.convert(route.get("spec", {}), self.shape)
         except msgspec.ValidationError as error:

@@ -19,7 +19,7 @@ from rules.rollouts.providers.conditions import (
     rest_of_path,
 )
 from rules.rollouts.providers.weighted import WeightedRoute, touched_headers
-from rules.rollouts.spec import HeaderModifier, Match, Step
+from rules.rollouts.spec import HeaderModifier, Match, ObjectRef, Step
 
 _TYPES = {kind: name for name, kind in GATEWAY_KINDS.items()}
 _MAX_ITEMS = 16
@@ -57,6 +57,10 @@ class _Rule(TypedDict, total=False):
 
 class _Spec(TypedDict, total=False):
     rules: list[_Rule]
+
+
+def route_ref(name: str) -> ObjectRef:
+    return ObjectRef("gateway.networking.k8s.io/v1", "HTTPRoute", name)
 
 
 class HttpRoute(WeightedRoute):

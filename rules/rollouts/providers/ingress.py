@@ -50,6 +50,18 @@ class _Spec(TypedDict, total=False):
     rules: list[Json]
 
 
+def ingress_ref(name: str) -> ObjectRef:
+    return ObjectRef("networking.k8s.io/v1", "Ingress", name)
+
+
+def services_of(ingress: Json) -> list[str]:
+    paths = [
+        path for rule in mappings_at(ingress, "spec", "rules") for path in mappings_at(rule, "http", "paths")
+    ]
+    backends = [dig(ingress, "spec", "defaultBackend"), *(path.get("backend") for path in paths)]
+    return [name for backend in backends if (name := dig(backend, "service", "name"))]
+
+
 class CanaryIngress(Provider):
     in_place = False
     shape = _Spec
@@ -60,7 +72,7 @@ class CanaryIngress(Provider):
         self.abilities = dialect.abilities
 
     def names_stable(self, route: Json) -> bool:
-        return bool(self._canary_backends(route))
+        return self.services.stable in services_of(route)
 
     def owns(self, canary: Json) -> bool:
         """Whether an Ingress that bears the canary's name was made for this Rollout."""
@@ -83,7 +95,7 @@ class CanaryIngress(Provider):
 
     def render(self, base: Json, step: Step) -> Json:
         """The canary Ingress. It has none of the original's labels, and only the controller's annotations."""
-        self._require_stable(base)
+        self.require_stable(base)
         if self.services.canary == self.services.stable:
             raise RouteError(f"{self} splits between two Services; remove disableGenerateCanaryService")
         canary = {

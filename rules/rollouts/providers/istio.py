@@ -19,6 +19,7 @@ from rules.rollouts.providers.weighted import WeightedRoute, touched_headers
 from rules.rollouts.spec import SUBSET_LABELS, HeaderModifier, Step
 
 ISTIO_GROUP: Final = "networking.istio.io"
+ISTIO_VERSIONS: Final = ("v1", "v1beta1", "v1alpha3")
 _ABILITIES: Final = Abilities("Istio", subsets=True)
 _SUBSET: Final = "canary"
 _CANARY_SUBSET: Final = {"name": _SUBSET, "labels": SUBSET_LABELS}
@@ -150,7 +151,7 @@ class DestinationRule(Provider):
         rule = self.strip(base)
         if not step.routes_traffic:
             return rule
-        self._require_stable(rule)
+        self.require_stable(rule)
         spec = rule["spec"]
         if own := next((subset for subset in spec.get("subsets", []) if subset.get("name") == _SUBSET), None):
             if self.services.canary == self.services.stable and own.get("labels") != SUBSET_LABELS:
@@ -163,7 +164,7 @@ class DestinationRule(Provider):
     def strip(self, live: Json) -> Json:
         """A subset is harmless, so one that no annotation claims is left for its owner."""
         rule = deepcopy(live)
-        state = take_state(rule)
+        state = None if self.other_rollout_in(rule) else take_state(rule)
         subsets = dig(rule, "spec", "subsets")
         if state and isinstance(subsets, list) and _CANARY_SUBSET in subsets:
             subsets.remove(_CANARY_SUBSET)

@@ -54,7 +54,7 @@ class WeightedRoute(Provider):
         route = self.strip(base)
         if not step.routes_traffic:
             return route
-        self._require_stable(route)
+        self.require_stable(route)
         state = State(1, self.services.rollout)
         try:
             if step.matches:
@@ -69,6 +69,8 @@ class WeightedRoute(Provider):
 
     def strip(self, live: Json) -> Json:
         route = deepcopy(live)
+        if self.other_rollout_in(route):
+            return route
         state = take_state(route)
         splits = state.splits if state else []
         for section in self.sections:
