@@ -1,0 +1,892 @@
+# Generated from rules/rollouts by `python -m manifests.generate_crd`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rollouts.tidegate.dev
+spec:
+  group: tidegate.dev
+  scope: Namespaced
+  names:
+    kind: Rollout
+    listKind: RolloutList
+    plural: rollouts
+    singular: rollout
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.phase
+    - name: Canary_Step
+      type: integer
+      jsonPath: .status.currentStepIndex
+    - name: Canary_State
+      type: string
+      jsonPath: .status.currentStepState
+    - name: Message
+      type: string
+      jsonPath: .status.message
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Holds each change to a Deployment's pods, and releases it in steps.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to release, and how.
+            type: object
+            properties:
+              workloadRef:
+                description: Required. The Deployment to release.
+                type: object
+                properties:
+                  apiVersion:
+                    description: The object's API group and version, such as apps/v1.
+                    type: string
+                  kind:
+                    description: The object's kind.
+                    type: string
+                  name:
+                    description: The object's name, in the Rollout's namespace.
+                    type: string
+              strategy:
+                description: Required. How a change is released.
+                type: object
+                properties:
+                  paused:
+                    description: Hold a release where it is.
+                    type: boolean
+                  canary:
+                    description: Release in growing steps. Set this or blueGreen.
+                    type: object
+                    properties:
+                      steps:
+                        description: 'The steps of a release, in order: 1 to 50.'
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            replicas:
+                              description: 'Required. New pods: a count, or a share of the workload such as "20%",
+                                rounded up.'
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                            traffic:
+                              description: The share of requests for the new pods, such as "20%". Needs routing.
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                            matches:
+                              description: Requests that fit any of these go to the new pods. Needs routing. At
+                                most 16.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  path:
+                                    description: The request's path must match.
+                                    type: object
+                                    properties:
+                                      type:
+                                        description: Exact, PathPrefix (the default) or RegularExpression.
+                                        type: string
+                                        default: PathPrefix
+                                      value:
+                                        description: The path, or an RE2 expression. Defaults to /.
+                                        type: string
+                                        default: /
+                                  headers:
+                                    description: Headers that must all match. At most 16.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        type:
+                                          description: Exact (the default) or RegularExpression.
+                                          type: string
+                                          default: Exact
+                                        name:
+                                          description: The name of the header or query parameter.
+                                          type: string
+                                        value:
+                                          description: Its value, or an RE2 expression.
+                                          type: string
+                                  queryParams:
+                                    description: Query parameters that must all match. At most 16.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        type:
+                                          description: Exact (the default) or RegularExpression.
+                                          type: string
+                                          default: Exact
+                                        name:
+                                          description: The name of the header or query parameter.
+                                          type: string
+                                        value:
+                                          description: Its value, or an RE2 expression.
+                                          type: string
+                            requestHeaderModifier:
+                              description: Changes the headers of requests sent to the new pods.
+                              type: object
+                              properties:
+                                set:
+                                  description: Headers to overwrite.
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        type: string
+                                      value:
+                                        description: The header's value.
+                                        type: string
+                                add:
+                                  description: Headers to append to.
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        type: string
+                                      value:
+                                        description: The header's value.
+                                        type: string
+                                remove:
+                                  description: Names of headers to remove.
+                                  type: array
+                                  items:
+                                    type: string
+                            pause:
+                              description: What ends the step. With no duration, the release waits for approval.
+                              type: object
+                              properties:
+                                duration:
+                                  description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
+                                  type: integer
+                      trafficRoutings:
+                        description: Where requests are split. At most one entry.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            service:
+                              description: Required. The Service that selects the workload's pods.
+                              type: string
+                            gracePeriodSeconds:
+                              description: Seconds that proxies get to follow each change. Defaults to 3.
+                              type: integer
+                              default: 3
+                            ingress:
+                              description: Route by a canary Ingress.
+                              type: object
+                              properties:
+                                classType:
+                                  description: nginx (the default), higress, mse or aliyun-alb.
+                                  type: string
+                                name:
+                                  description: The Ingress that sends requests to the Service.
+                                  type: string
+                            gateway:
+                              description: Route by a Gateway API HTTPRoute.
+                              type: object
+                              properties:
+                                httpRouteName:
+                                  description: The HTTPRoute that sends requests to the Service.
+                                  type: string
+                            customNetworkRefs:
+                              description: Route by Istio VirtualServices and DestinationRules.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version, such as apps/v1.
+                                    type: string
+                                  kind:
+                                    description: The object's kind.
+                                    type: string
+                                  name:
+                                    description: The object's name, in the Rollout's namespace.
+                                    type: string
+                      failureThreshold:
+                        description: 'How many of a step''s new pods may stay unready: a count or a percentage.'
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      trafficRoutingRef:
+                        description: 'Kruise''s standalone TrafficRouting. Refused: use trafficRoutings.'
+                        type: string
+                      disableGenerateCanaryService:
+                        description: Make no canary Service, and split by Istio subsets of the stable one.
+                        type: boolean
+                      enableExtraWorkloadForCanary:
+                        description: Run the new pods in a Deployment of their own. Tidegate always does; false
+                          warns.
+                        type: boolean
+                      patchPodTemplateMetadata:
+                        description: Labels and annotations for the canary pods alone.
+                        type: object
+                        properties:
+                          labels:
+                            description: Labels to set on the canary pods.
+                            type: object
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            description: Annotations to set on the canary pods.
+                            type: object
+                            additionalProperties:
+                              type: string
+                  blueGreen:
+                    description: Switch all traffic to the new pods before the old ones are replaced.
+                    type: object
+                    properties:
+                      steps:
+                        description: 'The steps of a release, in order: 1 to 50.'
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            replicas:
+                              description: 'Required. New pods: a count, or a share of the workload such as "20%",
+                                rounded up.'
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                            traffic:
+                              description: The share of requests for the new pods, such as "20%". Needs routing.
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                            matches:
+                              description: Requests that fit any of these go to the new pods. Needs routing. At
+                                most 16.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  path:
+                                    description: The request's path must match.
+                                    type: object
+                                    properties:
+                                      type:
+                                        description: Exact, PathPrefix (the default) or RegularExpression.
+                                        type: string
+                                        default: PathPrefix
+                                      value:
+                                        description: The path, or an RE2 expression. Defaults to /.
+                                        type: string
+                                        default: /
+                                  headers:
+                                    description: Headers that must all match. At most 16.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        type:
+                                          description: Exact (the default) or RegularExpression.
+                                          type: string
+                                          default: Exact
+                                        name:
+                                          description: The name of the header or query parameter.
+                                          type: string
+                                        value:
+                                          description: Its value, or an RE2 expression.
+                                          type: string
+                                  queryParams:
+                                    description: Query parameters that must all match. At most 16.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        type:
+                                          description: Exact (the default) or RegularExpression.
+                                          type: string
+                                          default: Exact
+                                        name:
+                                          description: The name of the header or query parameter.
+                                          type: string
+                                        value:
+                                          description: Its value, or an RE2 expression.
+                                          type: string
+                            requestHeaderModifier:
+                              description: Changes the headers of requests sent to the new pods.
+                              type: object
+                              properties:
+                                set:
+                                  description: Headers to overwrite.
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        type: string
+                                      value:
+                                        description: The header's value.
+                                        type: string
+                                add:
+                                  description: Headers to append to.
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        type: string
+                                      value:
+                                        description: The header's value.
+                                        type: string
+                                remove:
+                                  description: Names of headers to remove.
+                                  type: array
+                                  items:
+                                    type: string
+                            pause:
+                              description: What ends the step. With no duration, the release waits for approval.
+                              type: object
+                              properties:
+                                duration:
+                                  description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
+                                  type: integer
+                      trafficRoutings:
+                        description: Where requests are split. At most one entry.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            service:
+                              description: Required. The Service that selects the workload's pods.
+                              type: string
+                            gracePeriodSeconds:
+                              description: Seconds that proxies get to follow each change. Defaults to 3.
+                              type: integer
+                              default: 3
+                            ingress:
+                              description: Route by a canary Ingress.
+                              type: object
+                              properties:
+                                classType:
+                                  description: nginx (the default), higress, mse or aliyun-alb.
+                                  type: string
+                                name:
+                                  description: The Ingress that sends requests to the Service.
+                                  type: string
+                            gateway:
+                              description: Route by a Gateway API HTTPRoute.
+                              type: object
+                              properties:
+                                httpRouteName:
+                                  description: The HTTPRoute that sends requests to the Service.
+                                  type: string
+                            customNetworkRefs:
+                              description: Route by Istio VirtualServices and DestinationRules.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version, such as apps/v1.
+                                    type: string
+                                  kind:
+                                    description: The object's kind.
+                                    type: string
+                                  name:
+                                    description: The object's name, in the Rollout's namespace.
+                                    type: string
+                      failureThreshold:
+                        description: 'How many of a step''s new pods may stay unready: a count or a percentage.'
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      trafficRoutingRef:
+                        description: 'Kruise''s standalone TrafficRouting. Refused: use trafficRoutings.'
+                        type: string
+                      disableGenerateCanaryService:
+                        description: Make no canary Service, and split by Istio subsets of the stable one.
+                        type: boolean
+              disabled:
+                description: End any release and stop holding changes.
+                type: boolean
+              progressDeadlineSeconds:
+                description: Abort if a step's pods are not ready within this time. Defaults to 600.
+                type: integer
+                default: 600
+          status:
+            description: Where the release stands.
+            type: object
+            properties:
+              formatVersion:
+                description: The version of this status's layout.
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                type: integer
+              phase:
+                description: Initial, Healthy, Progressing, Terminating, Disabling or Disabled.
+                type: string
+              message:
+                description: What the Rollout is doing or waiting for.
+                type: string
+              currentStepIndex:
+                description: The current step, counted from 1.
+                type: integer
+              currentStepState:
+                description: The state of the current step.
+                type: string
+              conditions:
+                description: For kubectl wait, and for alerts.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: Progressing, Succeeded, Blocked or Terminating.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    lastUpdateTime:
+                      description: When anything here changed.
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      description: When the status changed.
+                      type: string
+                      format: date-time
+              canaryStatus:
+                description: The latest canary release.
+                type: object
+                properties:
+                  observedWorkloadGeneration:
+                    description: The Deployment's generation.
+                    type: integer
+                  observedRolloutID:
+                    description: The revision being released.
+                    type: string
+                  rolloutHash:
+                    description: A digest of the steps.
+                    type: string
+                  stableRevision:
+                    description: The pod-template-hash of the stable pods.
+                    type: string
+                  podTemplateHash:
+                    description: The pod-template-hash of the new pods.
+                    type: string
+                  currentStepIndex:
+                    description: The current step, counted from 1.
+                    type: integer
+                  nextStepIndex:
+                    description: The step after this one, or -1. Write another step's number to jump there.
+                    type: integer
+                  currentStepState:
+                    description: BeforeStepUpgrade, StepUpgrade, StepTrafficRouting, StepPaused, StepReady or Completed.
+                      Write StepReady over StepPaused to approve the step.
+                    type: string
+                  finalisingStep:
+                    description: How far a promotion or an abort has come.
+                    type: string
+                  message:
+                    description: What the release is doing.
+                    type: string
+                  lastUpdateTime:
+                    description: When the step or its state changed.
+                    type: string
+                    format: date-time
+                  canaryRevision:
+                    description: A digest of the pod template being released.
+                    type: string
+                  canaryReplicas:
+                    description: How many new pods there are.
+                    type: integer
+                  canaryReadyReplicas:
+                    description: How many of them are ready.
+                    type: integer
+              blueGreenStatus:
+                description: The latest blue-green release.
+                type: object
+                properties:
+                  observedWorkloadGeneration:
+                    description: The Deployment's generation.
+                    type: integer
+                  observedRolloutID:
+                    description: The revision being released.
+                    type: string
+                  rolloutHash:
+                    description: A digest of the steps.
+                    type: string
+                  stableRevision:
+                    description: The pod-template-hash of the stable pods.
+                    type: string
+                  podTemplateHash:
+                    description: The pod-template-hash of the new pods.
+                    type: string
+                  currentStepIndex:
+                    description: The current step, counted from 1.
+                    type: integer
+                  nextStepIndex:
+                    description: The step after this one, or -1. Write another step's number to jump there.
+                    type: integer
+                  currentStepState:
+                    description: BeforeStepUpgrade, StepUpgrade, StepTrafficRouting, StepPaused, StepReady or Completed.
+                      Write StepReady over StepPaused to approve the step.
+                    type: string
+                  finalisingStep:
+                    description: How far a promotion or an abort has come.
+                    type: string
+                  message:
+                    description: What the release is doing.
+                    type: string
+                  lastUpdateTime:
+                    description: When the step or its state changed.
+                    type: string
+                    format: date-time
+                  updatedRevision:
+                    description: A digest of the pod template being released.
+                    type: string
+                  updatedReplicas:
+                    description: How many new pods there are.
+                    type: integer
+                  updatedReadyReplicas:
+                    description: How many of them are ready.
+                    type: integer
+              abortedRevision:
+                description: A revision that is not to be released. Set by an abort; cleared by a retry.
+                type: string
+              release:
+                description: The engine's memory of the open release. Do not edit it.
+                type: object
+                properties:
+                  target:
+                    description: The objects that this release touches.
+                    type: object
+                    properties:
+                      deployment:
+                        description: The Deployment's name.
+                        type: string
+                      routing:
+                        description: The Service and its routes.
+                        type: object
+                        properties:
+                          service:
+                            description: Required. The Service that selects the workload's pods.
+                            type: string
+                          gracePeriodSeconds:
+                            description: Seconds that proxies get to follow each change. Defaults to 3.
+                            type: integer
+                          ingress:
+                            description: Route by a canary Ingress.
+                            type: object
+                            properties:
+                              classType:
+                                description: nginx (the default), higress, mse or aliyun-alb.
+                                type: string
+                              name:
+                                description: The Ingress that sends requests to the Service.
+                                type: string
+                          gateway:
+                            description: Route by a Gateway API HTTPRoute.
+                            type: object
+                            properties:
+                              httpRouteName:
+                                description: The HTTPRoute that sends requests to the Service.
+                                type: string
+                          customNetworkRefs:
+                            description: Route by Istio VirtualServices and DestinationRules.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                apiVersion:
+                                  description: The object's API group and version, such as apps/v1.
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name, in the Rollout's namespace.
+                                  type: string
+                      subsets:
+                        description: 'Istio subsets split the traffic: no pin, no Service.'
+                        type: boolean
+                      blueGreen:
+                        description: The release is blue-green.
+                        type: boolean
+                  workloadUid:
+                    description: The Deployment's UID when the release began.
+                    type: string
+                  revision:
+                    description: A digest of the pod template being released.
+                    type: string
+                  stableRevision:
+                    description: The pod-template-hash of the stable pods.
+                    type: string
+                  stepIndex:
+                    description: The current step, counted from 1.
+                    type: integer
+                  step:
+                    description: That step, as it was when it began.
+                    type: object
+                    properties:
+                      replicas:
+                        description: 'Required. New pods: a count, or a share of the workload such as "20%", rounded
+                          up.'
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      traffic:
+                        description: The share of requests for the new pods, such as "20%". Needs routing.
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      matches:
+                        description: Requests that fit any of these go to the new pods. Needs routing. At most 16.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            path:
+                              description: The request's path must match.
+                              type: object
+                              properties:
+                                type:
+                                  description: Exact, PathPrefix (the default) or RegularExpression.
+                                  type: string
+                                value:
+                                  description: The path, or an RE2 expression. Defaults to /.
+                                  type: string
+                            headers:
+                              description: Headers that must all match. At most 16.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  type:
+                                    description: Exact (the default) or RegularExpression.
+                                    type: string
+                                  name:
+                                    description: The name of the header or query parameter.
+                                    type: string
+                                  value:
+                                    description: Its value, or an RE2 expression.
+                                    type: string
+                            queryParams:
+                              description: Query parameters that must all match. At most 16.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  type:
+                                    description: Exact (the default) or RegularExpression.
+                                    type: string
+                                  name:
+                                    description: The name of the header or query parameter.
+                                    type: string
+                                  value:
+                                    description: Its value, or an RE2 expression.
+                                    type: string
+                      requestHeaderModifier:
+                        description: Changes the headers of requests sent to the new pods.
+                        type: object
+                        properties:
+                          set:
+                            description: Headers to overwrite.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  description: The header's value.
+                                  type: string
+                          add:
+                            description: Headers to append to.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  description: The header's value.
+                                  type: string
+                          remove:
+                            description: Names of headers to remove.
+                            type: array
+                            items:
+                              type: string
+                      pause:
+                        description: What ends the step. With no duration, the release waits for approval.
+                        type: object
+                        properties:
+                          duration:
+                            description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
+                            type: integer
+                  approved:
+                    description: The current step is approved.
+                    type: boolean
+                  task:
+                    description: What the engine is working on.
+                    type: string
+                  ending:
+                    description: Why the release ends without a promotion.
+                    type: string
+                  pinned:
+                    description: The Service is to select the stable pods alone.
+                    type: boolean
+                  routed:
+                    description: The traffic that the routes are to carry out.
+                    type: object
+                    properties:
+                      replicas:
+                        description: 'Required. New pods: a count, or a share of the workload such as "20%", rounded
+                          up.'
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      traffic:
+                        description: The share of requests for the new pods, such as "20%". Needs routing.
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      matches:
+                        description: Requests that fit any of these go to the new pods. Needs routing. At most 16.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            path:
+                              description: The request's path must match.
+                              type: object
+                              properties:
+                                type:
+                                  description: Exact, PathPrefix (the default) or RegularExpression.
+                                  type: string
+                                value:
+                                  description: The path, or an RE2 expression. Defaults to /.
+                                  type: string
+                            headers:
+                              description: Headers that must all match. At most 16.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  type:
+                                    description: Exact (the default) or RegularExpression.
+                                    type: string
+                                  name:
+                                    description: The name of the header or query parameter.
+                                    type: string
+                                  value:
+                                    description: Its value, or an RE2 expression.
+                                    type: string
+                            queryParams:
+                              description: Query parameters that must all match. At most 16.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  type:
+                                    description: Exact (the default) or RegularExpression.
+                                    type: string
+                                  name:
+                                    description: The name of the header or query parameter.
+                                    type: string
+                                  value:
+                                    description: Its value, or an RE2 expression.
+                                    type: string
+                      requestHeaderModifier:
+                        description: Changes the headers of requests sent to the new pods.
+                        type: object
+                        properties:
+                          set:
+                            description: Headers to overwrite.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  description: The header's value.
+                                  type: string
+                          add:
+                            description: Headers to append to.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  description: The header's value.
+                                  type: string
+                          remove:
+                            description: Names of headers to remove.
+                            type: array
+                            items:
+                              type: string
+                      pause:
+                        description: What ends the step. With no duration, the release waits for approval.
+                        type: object
+                        properties:
+                          duration:
+                            description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
+                            type: integer
+                  unsettled:
+                    description: Proxies may not have followed the last change.
+                    type: boolean
+                  taskStartTime:
+                    description: When the task began.
+                    type: string
+                    format: date-time
+                  waitStartTime:
+                    description: Since when the engine has waited for the cluster.
+                    type: string
+                    format: date-time
+                  graceStartTime:
+                    description: When the grace period began.
+                    type: string
+                    format: date-time
+                  unreadyStartTime:
+                    description: Since when too few canary pods have been ready.
+                    type: string
+                    format: date-time

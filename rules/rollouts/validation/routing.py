@@ -1,0 +1,104 @@
+"""Whether each of a Rollout's providers exists, and can express every step."""
+
+from collections.abc import Iterator, Sized
+
+import msgspec
+
+from rules.findings import Finding, Path, error, shown
+from rules.rollouts.providers import CUSTOM_PROVIDERS, providers_for
+from rules.rollouts.providers.base import Abilities
+from rules.rollouts.providers.ingress import INGRESS_CLASSES
+from rules.rollouts.providers.istio import ISTIO_GROUP, ISTIO_VERSIONS
+from rules.rollouts.spec import SUBSET_LABELS, RolloutSpec, Step, TrafficRouting
+from rules.rollouts.validation.paths import matches_of, plan_path, routings_of, steps_of
+
+_OR_SWITCH = "or route by Gateway API or Istio"
+
+
+def check_providers(spec: RolloutSpec) -> Iterator[Finding]:
+    for path, routing in routings_of(spec):
+        yield from _check_known(path, routing)
+    # A VirtualService and its DestinationRule share one declaration.
+    declared = list(dict.fromkeys(provider.abilities for provider in providers_for(spec, "", "")))
+    for abilities in declared:
+        for path, step in steps_of(spec):
+            yield from _check_expressible(path, step, abilities)
+    if spec.plan.disable_generate_canary_service and declared:
+        yield from _check_subsets(spec, declared)
+
+
+def _check_known(path: Path, routing: TrafficRouting) -> Iterator[Finding]:
+    if routing.ingress and (name := routing.ingress.class_type) and name not in INGRESS_CLASSES:
+        message = f"is not a known ingress class; write one of {', '.join(INGRESS_CLASSES)}"
+        yield error((*path, "ingress", "classType"), name, message)
+    if (refs := routing.custom_network_refs) is None:
+        return
+    path, seen = (*path, "customNetworkRefs"), set()
+    for index, ref in enumerate(refs):
+        if (ref.group, ref.kind) not in CUSTOM_PROVIDERS:
+            cure = f"use a VirtualService or DestinationRule of {ISTIO_GROUP}"
+            yield error(
+                (*path, index, "kind"),
+                ref.kind,
+                f"of {shown(ref.api_version)} has no built-in provider; {cure}",
+            )
+        elif ref.api_version.rpartition("/")[2] not in ISTIO_VERSIONS:
+            yield error(
+                (*path, index, "apiVersion"),
+                ref.api_version,
+                f"is not Istio's; write {ISTIO_GROUP}/v1 or v1beta1",
+            )
+        elif (ref.kind, ref.name) in seen:
+            yield error((*path, index, "name"), ref.name, "is listed twice; keep one")
+        seen.add((ref.kind, ref.name))
+    if not routing.ingress and not routing.gateway and all(ref.kind == "DestinationRule" for ref in refs):
+        yield error(path, None, "has nothing that routes requests; add a VirtualService")
+
+
+def _check_expressible(path: Path, step: Step, abilities: Abilities) -> Iterator[Finding]:
+    name = abilities.name
+    conditions: list[Path] = []
+    for at, match in matches_of(path, step):
+        parts: dict[str, Sized] = {
+            "path": [match.path] if match.path else [],
+            "headers": match.headers,
+            "queryParams": match.query_params,
+        }
+        for part, items in parts.items():
+            if items and part not in abilities.matches:
+                cure = f"match on {' or '.join(abilities.matches)}, {_OR_SWITCH}"
+                value = msgspec.to_builtins(match)[part]
+                yield error((*at, part), value, f"cannot be expressed by {name}; {cure}")
+            else:
+                conditions += [(*at, part, index) for index in range(len(items))]
+        for index, header in enumerate(match.headers):
+            if header.name == abilities.cookie_header and header.is_regex:
+                message = f"cannot be expressed by {name} for a cookie; write Exact"
+                yield error((*at, "headers", index, "type"), header.type, message)
+    if abilities.one_condition_only and len(conditions) > 1:
+        message = (
+            f"{len(conditions)} conditions cannot be expressed by {name}; keep one in the step, {_OR_SWITCH}"
+        )
+        yield error(conditions[1], None, message)
+    for action, value in msgspec.to_builtins(step.request_header_modifier or {}).items():
+        if action not in abilities.modifiers:
+            message = f"cannot be expressed by {name}; remove it, {_OR_SWITCH}"
+            yield error((*path, "requestHeaderModifier", action), value, message)
+
+
+def _check_subsets(spec: RolloutSpec, declared: list[Abilities]) -> Iterator[Finding]:
+    """With no canary Service, only a subset can tell the new pods from the old."""
+    kinds = {provider.ref.kind for provider in providers_for(spec, "", "")}
+    if unable := [abilities.name for abilities in declared if not abilities.subsets]:
+        fault = f"leaves {unable[0]} no second Service to send requests to; remove it"
+    elif spec.is_blue_green:
+        fault = "is not supported with blueGreen, which cannot label the new pods; remove it"
+    elif "DestinationRule" not in kinds:
+        fault = "needs a subset for the new pods; add the Service's DestinationRule to customNetworkRefs"
+    elif not SUBSET_LABELS.items() <= spec.canary_pod_metadata.labels.items():
+        fault = (
+            f"needs a label on the new pods; add {shown(SUBSET_LABELS)} to patchPodTemplateMetadata.labels"
+        )
+    else:
+        return
+    yield error((*plan_path(spec), "disableGenerateCanaryService"), True, fault)
