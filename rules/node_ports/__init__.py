@@ -1,0 +1,1 @@
+"""Which NetworkPolicy an exposed Service needs. Start at `decision.decide`."""

@@ -1,0 +1,52 @@
+"""The writes that turn a Service's live policies into the decided ones, and words for them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rules.node_ports.decision import Decision
+from rules.node_ports.ownership import repaired, service_of
+from rules.objects import Json, dig, mappings_at, name_of, namespace_of
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Literal["create", "update", "delete"]
+    policy: Json
+
+
+def changes(service: str, decision: Decision, policies: Sequence[Json]) -> list[Change]:
+    """Deletes come last, so that a port that moves between policies is never shut."""
+    ours = {name_of(policy): policy for policy in policies if service_of(policy) == service}
+    writes = []
+    for wanted in decision.policies:
+        live = ours.pop(name_of(wanted), None)
+        if live is None:
+            writes.append(Change("create", wanted))
+        elif (mended := repaired(live, wanted)) != live:
+            writes.append(Change("update", mended))
+    unwanted = [policy for policy in ours.values() if not dig(policy, "metadata", "deletionTimestamp")]
+    return writes + [Change("delete", policy) for policy in unwanted]
+
+
+def owner_of(policy: Json) -> Json:
+    """The Service of one of Tidegate's policies, as far as an Event needs it. It may be gone."""
+    name = service_of(policy)
+    owners = mappings_at(policy, "metadata", "ownerReferences")
+    uid = next((owner.get("uid") for owner in owners if owner.get("name") == name), None)
+    metadata = {"name": name, "namespace": namespace_of(policy), "uid": uid}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata}
+
+
+def summary(policy: Json) -> str:
+    """What a policy that Tidegate rendered allows, such as `TCP/8080 from everyone`."""
+    rule = policy["spec"]["ingress"][0]
+    ports = ", ".join(f"{port['protocol']}/{port['port']}" for port in rule["ports"])
+    sources = [_block_summary(peer["ipBlock"]) for peer in rule.get("from", ())]
+    return f"{ports} from {', '.join(sources) or 'everyone'}"
+
+
+def _block_summary(block: Json) -> str:
+    return (
+        f"{block['cidr']} except {' and '.join(block['except'])}" if "except" in block else str(block["cidr"])
+    )

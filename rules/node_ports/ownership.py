@@ -1,0 +1,97 @@
+"""How Tidegate names and marks its policies, and knows them again."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Collection
+from typing import Literal
+
+import msgspec
+
+from rules.node_ports.allow_from import parse_network
+from rules.objects import Json, annotations_of, dig, labels_of, mappings_at, name_of, namespace_of
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+STATE = "tidegate.dev/node-ports-state"
+
+
+class State(msgspec.Struct):
+    """What Tidegate last meant a policy to be: the last good policy, whatever was edited since."""
+
+    version: Literal[1]
+    service: str
+    selector: Json
+    ports: list[Json]
+    allowed: Literal["everyone"] | list[Json]
+
+    def __post_init__(self) -> None:
+        if not self.allowed or not self.ports:
+            raise ValueError("an empty list of sources or ports would allow all of them")
+        for block in [] if self.allowed == "everyone" else self.allowed:
+            parse_network(str(block.get("cidr")))
+
+
+def state_of(policy: Json) -> State | None:
+    try:
+        return msgspec.json.decode(annotations_of(policy).get(STATE, ""), type=State)
+    except msgspec.DecodeError:
+        return None
+
+
+def service_of(policy: Json) -> str | None:
+    """The Service that Tidegate wrote this policy for, or None if it is someone else's.
+
+    It takes a name of ours and two of the three marks: label, owner reference and state. One mark can be
+    another tool's; asking for all three would leave a hole open for ever once an edit removed one.
+    """
+    claims = [
+        owner.get("name")
+        for owner in mappings_at(policy, "metadata", "ownerReferences")
+        if owner.get("kind") == "Service" and owner.get("apiVersion") == "v1"
+    ]
+    if state := state_of(policy):
+        claims.append(state.service)
+    labelled = labels_of(policy).get(MANAGED_BY) == "tidegate"
+    for service in map(str, claims):
+        named_so = re.fullmatch(rf"np-{re.escape(service)}(-[0-9a-f]{{6}})?", name_of(policy))
+        if named_so and claims.count(service) + labelled >= 2:
+            return service
+    return None
+
+
+def free_name(service: str, taken: Collection[str]) -> str:
+    suffixes = (hashlib.sha256(f"{service}/{n}".encode()).hexdigest()[:6] for n in itertools.count())
+    names = itertools.chain([f"np-{service}"], (f"np-{service}-{suffix}" for suffix in suffixes))
+    return next(name for name in names if name not in taken)
+
+
+def render(name: str, service: Json, state: State) -> Json:
+    """The policy as the API server stores it, defaults included, so that comparing the two finds nothing."""
+    rule: Json = {"ports": state.ports}
+    if state.allowed != "everyone":
+        rule["from"] = [{"ipBlock": block} for block in state.allowed]
+    owner = {"apiVersion": "v1", "kind": "Service", "name": name_of(service)}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {
+            "name": name,
+            "namespace": namespace_of(service),
+            "labels": {MANAGED_BY: "tidegate"},
+            "annotations": {STATE: json.dumps(msgspec.to_builtins(state), sort_keys=True)},
+            "ownerReferences": [{**owner, "uid": dig(service, "metadata", "uid"), "controller": True}],
+        },
+        "spec": {"podSelector": state.selector, "policyTypes": ["Ingress"], "ingress": [rule]},
+    }
+
+
+def repaired(live: Json, wanted: Json) -> Json:
+    """`live` with Tidegate's spec and marks. Labels and annotations that others added stay."""
+    metadata = {
+        **live["metadata"],
+        "labels": labels_of(live) | labels_of(wanted),
+        "annotations": annotations_of(live) | annotations_of(wanted),
+        "ownerReferences": wanted["metadata"]["ownerReferences"],
+    }
+    return {**live, "metadata": metadata, "spec": wanted["spec"]}
