@@ -1,7 +1,111 @@
-"""`tidegate cloud`."""
+"""`tidegate cloud`: the controller's look-ups by hand, and OpenStack subnets for load balancers."""
+
+import asyncio
+import json
+from collections.abc import Coroutine, Sequence
+from dataclasses import asdict
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+from controller.clouds import lookups
+from controller.clouds.errors import CloudError
+from controller.clouds.interface import cloud_module
+from controller.clouds.retry import with_retries
+from rules.node_ports.allow_from import parse_network
+from rules.node_ports.references import parse_reference
+from tidegate.commands.options import Format, Output
+from tidegate.errors import Failure
+from tidegate.terminal import print_table, say
 
-def register(app: typer.Typer) -> None:
-    pass
+T = TypeVar("T")
+
+app = typer.Typer(help="Look up addresses in AWS, GCE or OpenStack.", no_args_is_help=True)
+subnets = typer.Typer(help="Manage OpenStack subnets for load balancers.", no_args_is_help=True)
+app.add_typer(subnets, name="subnets")
+
+
+@app.command()
+def resolve(
+    reference: Annotated[str, typer.Argument(metavar="REF", help="Such as aws:load-balancer/NAME.")],
+    output: Output = Format.text,
+) -> None:
+    """Show the ranges that a reference in tidegate.dev/allow-from would allow."""
+    try:
+        parsed = parse_reference(reference.strip())
+    except ValueError as mistake:
+        raise Failure(str(mistake), 2) from None
+    if parsed.needs_service:
+        raise Failure(f"{parsed} means a Service's own load balancer; here, write {parsed}/NAME", 2)
+    _print([str(network) for network in _run(parsed.cloud, lookups.resolve(parsed))], output)
+
+
+@app.command()
+def api_ingress(
+    cloud: Annotated[str, typer.Option(help="aws or gce.")],
+    cluster: Annotated[str, typer.Option(help="The cluster's name in kops.")],
+    output: Output = Format.text,
+) -> None:
+    """Print the addresses of a kops cluster's API endpoint; nothing if it has no load balancer."""
+    if cloud not in ("aws", "gce"):
+        raise Failure(f"--cloud: api-ingress does not know the cloud {cloud!r}; use aws or gce", 2)
+    _print(_run(cloud, with_retries(lambda: _connect(cloud).api_ingress(cluster))), output)
+
+
+@subnets.command("list")
+def list_subnets(
+    network: Annotated[str | None, typer.Option(help="Only this network's, by name or id.")] = None,
+    output: Output = Format.text,
+) -> None:
+    """List subnets."""
+    found = _run("openstack", with_retries(lambda: _connect("openstack").list_subnets(network)))
+    if output is Format.json:
+        say(json.dumps([asdict(subnet) for subnet in found], indent=2))
+    else:
+        print_table(["NAME", "CIDR", "ID", "NETWORK"], [(s.name, s.cidr, s.id, s.network_id) for s in found])
+
+
+@subnets.command()
+def create(
+    name: Annotated[str, typer.Argument(help="The subnet's name.")],
+    network: Annotated[str, typer.Option(help="The network's name or id.")],
+    cidr: Annotated[str, typer.Option(help="The range, such as 10.5.0.0/28.")],
+) -> None:
+    """Create a subnet, unless the network already has it."""
+    if not name.strip():
+        raise Failure("NAME is empty; a subnet needs a name to be found again", 2)
+    try:
+        wanted = parse_network(cidr.strip())
+    except ValueError as mistake:
+        raise Failure(f"--cidr: {mistake}", 2) from None
+    subnet, made = _run(
+        "openstack", with_retries(lambda: _connect("openstack").ensure_subnet(name, network, wanted))
+    )
+    say(f"subnet {subnet.name} {'created' if made else 'exists'}: {subnet.cidr}, id {subnet.id}")
+
+
+@subnets.command()
+def delete(name: Annotated[str, typer.Argument(help="The subnet's name or id.")]) -> None:
+    """Delete a subnet. A missing one counts as deleted."""
+    deleted = _run("openstack", with_retries(lambda: _connect("openstack").delete_subnet(name)))
+    say(f"subnet {name} {'deleted' if deleted else 'does not exist'}")
+
+
+def register(root: typer.Typer) -> None:
+    root.add_typer(app, name="cloud")
+
+
+def _connect(cloud: str) -> Any:
+    return cloud_module(cloud).connect()
+
+
+def _run(cloud: str, call: Coroutine[Any, Any, T]) -> T:
+    try:
+        return asyncio.run(call)
+    except CloudError as error:
+        raise Failure(f"{cloud}: {error}") from None
+
+
+def _print(lines: Sequence[str], output: Format) -> None:
+    for line in [json.dumps(lines)] if output is Format.json else lines:
+        say(line)
