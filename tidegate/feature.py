@@ -71,7 +71,7 @@ class Feature(Generic[S]):
     is cancelled when the Lease is lost and called again when it is regained. `crds` are files in
     `manifests/crds`, applied by the webhook half. `clean_up(api, own_namespace)` serves `uninstall` and
     returns lines that say what it did and what it leaves. Only a feature that `observes` runs under
-    `--observe`.
+    `--observe`. `when_off` runs in its place when it is switched off, to undo what it left.
     """
 
     name: str
@@ -83,3 +83,4 @@ class Feature(Generic[S]):
     permissions: Sequence[Permission] = ()
     clean_up: Callable[[Api, str], Awaitable[Sequence[str]]] | None = None
     observes: bool = False
+    when_off: "Feature[NoSettings] | None" = None

@@ -57,10 +57,11 @@ def _command(summary: str, *, webhook: bool, controller: bool) -> Callable[..., 
             raise Failure(
                 "give either --url https://127.0.0.1:8443 or, inside a cluster, --service NAME", exit_code=2
             )
+        chosen = [feature if given[switch_of(feature).name] else feature.when_off for feature in FEATURES]
         features = [
             (feature, read_settings(feature.settings, given))
-            for feature in FEATURES
-            if given[switch_of(feature).name] and (feature.observes or not common.observe)
+            for feature in chosen
+            if feature and (feature.observes or not common.observe)
         ]
         configure_logs(common.log_level)
         uvloop.run(Service(common, served, controller, features).run())
