@@ -1,5 +1,122 @@
 """Keep node ports reachable under default-deny."""
 
-from tidegate.feature import Feature, NoSettings
+import asyncio
+import itertools
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import cast
 
-FEATURE = Feature("node-ports", "Keep node ports reachable under default-deny.", NoSettings)
+import structlog
+
+from cluster.api import Api
+from cluster.backoff import backoff
+from cluster.errors import ClusterError
+from cluster.resources import CONFIG_MAPS
+from controller.node_ports.published import SETTINGS_MAP, publish
+from controller.node_ports.reconciler import NodePorts
+from controller.node_ports.writes import close_all, own_policies, write
+from rules.node_ports.allow_from import parse_network
+from rules.node_ports.changes import Change
+from rules.node_ports.decision import SYSTEM_NAMESPACES, Mode, Scope
+from rules.node_ports.ownership import service_of
+from rules.node_ports.references import Network
+from rules.objects import name_of, namespace_of
+from tidegate.feature import Feature, NoSettings, Permission, Runtime, Work
+from tidegate.settings import dns_label, duration, items, one_of, parsed
+from webhook.hooks import Hook
+from webhook.services import service_hook
+
+log = structlog.get_logger()
+
+
+def _namespace_pattern(text: str) -> str:
+    return text if "*" in text and re.fullmatch(r"[-a-z0-9*]+", text) else dns_label(text)
+
+
+@dataclass(frozen=True)
+class NodePortSettings:
+    node_port_namespaces: str = parsed(
+        "labelled", "Which namespaces get policies: labelled, all or none.", one_of("labelled", "all", "none")
+    )
+    system_namespaces: tuple[str, ...] = items(
+        list(SYSTEM_NAMESPACES), "Namespaces that never get policies; * is a wildcard.", _namespace_pattern
+    )
+    pod_networks: tuple[Network, ...] = items(
+        [], "The CIDRs that `outside` leaves out. Default: the Nodes' podCIDRs.", parse_network
+    )
+    cloud_refresh: float = duration("5m", "How often cloud references are looked up again.", least="1s")
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(cast(Mode, self.node_port_namespaces), self.system_namespaces)
+
+
+def _hooks(runtime: Runtime, settings: NodePortSettings) -> Sequence[Hook]:
+    return [] if settings.scope.mode == "none" else [service_hook(settings.scope, runtime.settings.namespace)]
+
+
+def _controller(runtime: Runtime, settings: NodePortSettings) -> Work:
+    api, recorder, scope = runtime.leader_api, runtime.recorder, settings.scope
+
+    async def work() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(
+                _until_done(lambda: publish(api, runtime.settings.namespace, scope, settings.pod_networks))
+            )
+            if scope.mode == "none":
+                await _until_done(lambda: close_all(api, recorder))
+            else:
+                await NodePorts(api, recorder, scope, settings.pod_networks, settings.cloud_refresh).run()
+
+    return work
+
+
+async def _until_done(attempt: Callable[[], Awaitable[None]]) -> None:
+    for failures in itertools.count(1):
+        try:
+            await attempt()
+            return
+        except ClusterError as error:
+            log.warning("node-port upkeep failed", error=str(error))
+            await asyncio.sleep(backoff(failures, 0.5, 300))
+
+
+async def _clean_up(api: Api, own_namespace: str) -> Sequence[str]:
+    lines = []
+    for policy in await own_policies(api):
+        if await write(api, Change("delete", policy)):
+            lines.append(
+                f"deleted NetworkPolicy {namespace_of(policy)}/{name_of(policy)}; "
+                f"Service {service_of(policy)} needs a policy of yours to stay reachable"
+            )
+    await api.delete(CONFIG_MAPS, own_namespace, SETTINGS_MAP)
+    return lines
+
+
+_POLICIES = "networking.k8s.io", ["networkpolicies"]
+_PUBLISH = Permission(
+    ["controller"], "", ["configmaps"], ["create", "patch"], [SETTINGS_MAP], own_namespace=True
+)
+
+FEATURE = Feature(
+    "node-ports",
+    "Keep node ports reachable under default-deny.",
+    NodePortSettings,
+    hooks=_hooks,
+    controller=_controller,
+    permissions=[
+        Permission(["controller"], *_POLICIES, ["list", "watch", "create", "update", "delete"]),
+        Permission(["controller"], "", ["services", "namespaces", "nodes"], ["list", "watch"]),
+        Permission(["controller"], "", ["pods"], ["list"]),
+        _PUBLISH,
+    ],
+    clean_up=_clean_up,
+    when_off=Feature(
+        "node-ports-off",
+        "Remove the node-port policies that are left.",
+        NoSettings,
+        controller=lambda runtime, _: _controller(runtime, NodePortSettings(node_port_namespaces="none")),
+        permissions=[Permission(["controller"], *_POLICIES, ["list", "delete"]), _PUBLISH],
+    ),
+)

@@ -1,0 +1,1 @@
+"""Keeps a NetworkPolicy for each exposed Service."""

@@ -1,0 +1,140 @@
+"""Watches Services, Namespaces and NetworkPolicies, and writes what the rule decides."""
+
+import asyncio
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from prometheus_client import Gauge
+
+from cluster.api import Api
+from cluster.events import Recorder
+from cluster.informer import Informer, Key
+from cluster.queue import WorkQueue
+from cluster.resources import NAMESPACES, NETWORK_POLICIES, NODES, SERVICES
+from controller.clouds.lookups import Lookups
+from controller.node_ports.reads import pod_labels, pod_networks_of, slim_namespace, slim_service
+from controller.node_ports.writes import carry_out
+from rules.node_ports.allow_from import ALLOW_FROM
+from rules.node_ports.changes import changes
+from rules.node_ports.decision import (
+    Scope,
+    Surroundings,
+    decide,
+    depends_on_pods,
+    exposed_ports,
+    served,
+)
+from rules.node_ports.ownership import service_of
+from rules.node_ports.references import Network
+from rules.node_ports.sources import references_of
+from rules.objects import Json, annotations_of, namespace_of
+
+# Pods are not watched: only a Service that a wall covers in part needs them.
+_POD_POLL_SECONDS = 10.0
+_RESYNC_SECONDS = 600.0
+_WARNED = Gauge("tidegate_node_port_warnings", "Services that have a standing warning.")
+
+
+class NodePorts:
+    def __init__(
+        self,
+        api: Api,
+        recorder: Recorder,
+        scope: Scope,
+        pod_networks: Sequence[Network],
+        refresh_seconds: float,
+    ) -> None:
+        self._api, self._recorder, self._scope = api, recorder, scope
+        self._configured_pod_networks = pod_networks
+        self._queue = WorkQueue("node-ports", self._reconcile)
+        self._lookups = Lookups[Key](refresh_seconds, self._queue.add)
+        self._warned: set[Key] = set()
+        self._services = Informer(
+            api,
+            SERVICES,
+            slim_service,
+            indexes={
+                "exposed": _namespace_if_exposed,
+                "annotated": lambda s: [ALLOW_FROM in annotations_of(s)],
+            },
+        )
+        self._namespaces = Informer(api, NAMESPACES, slim_namespace)
+        self._nodes = Informer(api, NODES, pod_networks_of)
+        self._policies: Informer[Json] = Informer(
+            api, NETWORK_POLICIES, indexes={"in": lambda p: [namespace_of(p)]}
+        )
+        self._services.subscribe(lambda key, *_: self._queue.add(key))
+        self._namespaces.subscribe(lambda key, *_: self._revisit(key[1]))
+        self._nodes.subscribe(lambda *_: self._revisit_annotated())
+        self._policies.subscribe(self._policy_changed)
+
+    async def run(self) -> None:
+        """For one term as leader: after a pause, the caches could show a wall that is gone."""
+        informers: list[Informer[Any]] = [self._policies, self._services, self._namespaces]
+        informers += [] if self._configured_pod_networks else [self._nodes]
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for informer in informers:
+                    tasks.create_task(informer.run())
+                for informer in informers:
+                    await informer.synced.wait()
+                await self._queue.run()
+        finally:
+            self._lookups.close()
+            _WARNED.set(0)
+
+    async def _reconcile(self, key: Key) -> float | None:
+        service, namespace = self._services.get(key), self._namespaces.get(("", key[0]))
+        if namespace is None:
+            # Its watch is behind, and brings this key back.
+            self._lookups.follow(key, set())
+            self._count_warning(key, False)
+            return None
+        active = service if service and served(service, namespace, self._scope) else None
+        answers = self._lookups.follow(key, references_of(active) if active else set())
+        pods: Sequence[Mapping[str, str]] | None = None
+        if active and depends_on_pods(active, self._policies.by("in", key[0])):
+            pods = await pod_labels(self._api, active)
+        policies = self._policies.by("in", key[0])
+        around = Surroundings(
+            namespace, policies, pods or (), self._pod_networks() if active else (), answers
+        )
+        decision = decide(service, around, self._scope)
+
+        self._count_warning(key, bool(decision.notices))
+        for notice in decision.notices:
+            self._recorder.record(service or {}, notice.reason, notice.message, warning=True, once=True)
+        for change in changes(key[1], decision, policies):
+            await carry_out(self._api, self._recorder, change, decision)
+        if pods is not None:
+            return _POD_POLL_SECONDS
+        return _RESYNC_SECONDS if decision.notices else None
+
+    def _pod_networks(self) -> Sequence[Network]:
+        return self._configured_pod_networks or [each for node in self._nodes.items.values() for each in node]
+
+    def _count_warning(self, key: Key, warned: bool) -> None:
+        (self._warned.add if warned else self._warned.discard)(key)
+        _WARNED.set(len(self._warned))
+
+    def _policy_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
+        for service in {service_of(policy) for policy in (old, new) if policy}:
+            if service:
+                self._queue.add((key[0], service))
+            else:
+                self._revisit(key[0])
+
+    def _revisit(self, namespace: str) -> None:
+        for key in self._services.keys_by("exposed", namespace):
+            self._queue.add(key)
+        for policy in self._policies.by("in", namespace):
+            if service := service_of(policy):
+                self._queue.add((namespace, service))
+
+    def _revisit_annotated(self) -> None:
+        for key in self._services.keys_by("annotated", True):
+            self._queue.add(key)
+
+
+def _namespace_if_exposed(service: Json) -> list[Hashable]:
+    return [namespace_of(service)] if exposed_ports(service) else []
