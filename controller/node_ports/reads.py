@@ -4,7 +4,7 @@ from ipaddress import ip_network
 
 from cluster.api import Api
 from cluster.resources import PODS
-from rules.node_ports.decision import selector_of
+from rules.node_ports.canaries import selector_of
 from rules.node_ports.references import Network
 from rules.objects import Json, annotations_of, dig, labels_of, name_of, namespace_of
 
@@ -12,10 +12,8 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def slim_service(service: Json) -> Json:
-    metadata = {
-        key: dig(service, "metadata", key)
-        for key in ("name", "namespace", "uid", "labels", "deletionTimestamp")
-    }
+    kept = ("name", "namespace", "uid", "labels", "ownerReferences", "deletionTimestamp")
+    metadata = {key: dig(service, "metadata", key) for key in kept}
     metadata["annotations"] = {k: v for k, v in annotations_of(service).items() if k != _LAST_APPLIED}
     return {**service, "metadata": metadata}
 
@@ -28,7 +26,9 @@ def pod_networks_of(node: Json) -> list[Network]:
     return [ip_network(cidr, strict=False) for cidr in dig(node, "spec", "podCIDRs") or ()]
 
 
-async def pod_labels(api: Api, service: Json) -> list[dict[str, str]]:
+async def pod_labels(api: Api, service: Json | None) -> list[dict[str, str]]:
     selector = ",".join(f"{key}={value}" for key, value in selector_of(service).items())
+    if not selector:
+        return []
     pages = api.pages(PODS, namespace_of(service), labels=selector)
     return [labels_of(pod) async for page in pages for pod in page["items"]]

@@ -15,6 +15,7 @@ from controller.clouds.lookups import Lookups
 from controller.node_ports.reads import pod_labels, pod_networks_of, slim_namespace, slim_service
 from controller.node_ports.writes import carry_out
 from rules.node_ports.allow_from import ALLOW_FROM
+from rules.node_ports.canaries import originals_of
 from rules.node_ports.changes import changes
 from rules.node_ports.decision import (
     Scope,
@@ -31,6 +32,8 @@ from rules.objects import Json, annotations_of, namespace_of
 
 # Pods are not watched: only a Service that a wall covers in part needs them.
 _POD_POLL_SECONDS = 10.0
+# A release sends traffic soon after its first pod is ready.
+_CANARY_POLL_SECONDS = 1.0
 _RESYNC_SECONDS = 600.0
 _WARNED = Gauge("tidegate_node_port_warnings", "Services that have a standing warning.")
 
@@ -56,6 +59,7 @@ class NodePorts:
             indexes={
                 "exposed": _namespace_if_exposed,
                 "annotated": lambda s: [ALLOW_FROM in annotations_of(s)],
+                "canary-of": lambda s: [(namespace_of(s), name) for name in originals_of(s)],
             },
         )
         self._namespaces = Informer(api, NAMESPACES, slim_namespace)
@@ -63,7 +67,7 @@ class NodePorts:
         self._policies: Informer[Json] = Informer(
             api, NETWORK_POLICIES, indexes={"in": lambda p: [namespace_of(p)]}
         )
-        self._services.subscribe(lambda key, *_: self._queue.add(key))
+        self._services.subscribe(self._service_changed)
         self._namespaces.subscribe(lambda key, *_: self._revisit(key[1]))
         self._nodes.subscribe(lambda *_: self._revisit_annotated())
         self._policies.subscribe(self._policy_changed)
@@ -95,10 +99,11 @@ class NodePorts:
         pods: Sequence[Mapping[str, str]] | None = None
         if active and depends_on_pods(active, self._policies.by("in", key[0])):
             pods = await pod_labels(self._api, active)
+        canary = next(iter(self._services.by("canary-of", key)), None) if active else None
+        canary_pods = await pod_labels(self._api, canary)
         policies = self._policies.by("in", key[0])
-        around = Surroundings(
-            namespace, policies, pods or (), self._pod_networks() if active else (), answers
-        )
+        pod_networks = self._pod_networks() if active else ()
+        around = Surroundings(namespace, policies, pods or (), pod_networks, answers, canary, canary_pods)
         decision = decide(service, around, self._scope)
 
         self._count_warning(key, bool(decision.notices))
@@ -106,6 +111,8 @@ class NodePorts:
             self._recorder.record(service or {}, notice.reason, notice.message, warning=True, once=True)
         for change in changes(key[1], decision, policies):
             await carry_out(self._api, self._recorder, change, decision)
+        if canary and not canary_pods:
+            return _CANARY_POLL_SECONDS
         if pods is not None:
             return _POD_POLL_SECONDS
         return _RESYNC_SECONDS if decision.notices else None
@@ -116,6 +123,10 @@ class NodePorts:
     def _count_warning(self, key: Key, warned: bool) -> None:
         (self._warned.add if warned else self._warned.discard)(key)
         _WARNED.set(len(self._warned))
+
+    def _service_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
+        for name in {key[1], *originals_of(old), *originals_of(new)}:
+            self._queue.add((key[0], name))
 
     def _policy_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         for service in {service_of(policy) for policy in (old, new) if policy}:

@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
 from rules.node_ports.allow_from import ALLOW_FROM
+from rules.node_ports.canaries import selector_of
 from rules.node_ports.ownership import State, free_name, render, service_of, state_of
 from rules.node_ports.references import Answer, Network, Reference
 from rules.node_ports.sources import Allowed, Notice, sources_of
 from rules.node_ports.walls import walled_parts
-from rules.objects import Json, annotations_of, dig, labels_of, mapping_at, mappings_at, name_of
+from rules.objects import Json, annotations_of, dig, labels_of, mappings_at, name_of
 from rules.selectors import selects
 
 OPT_IN = "tidegate.dev/node-ports"
@@ -38,6 +39,9 @@ class Surroundings:
     """Read only where `depends_on_pods`."""
     pod_networks: Sequence[Network] = ()
     answers: Mapping[Reference, Answer] = field(default_factory=dict)
+    canary: Json | None = None
+    """The Service that a release has put beside this one."""
+    canary_pod_labels: Sequence[Mapping[str, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -129,10 +133,6 @@ def exposed_ports(service: Json) -> list[Json]:
     return [{"protocol": protocol, "port": port} for protocol, port in ordered]
 
 
-def selector_of(service: Json) -> dict[str, str]:
-    return mapping_at(service, "spec", "selector")
-
-
 def depends_on_pods(service: Json, policies: Sequence[Json]) -> bool:
     """Whether walls cover only a part of the selector, so that the pods tell which parts matter."""
     selector = selector_of(service)
@@ -146,12 +146,18 @@ def _no_effect(service: Json, why: str) -> tuple[Notice, ...]:
 
 def _parts_in_use(service: Json, around: Surroundings, last_good: Sequence[State]) -> list[Json]:
     """Leaves out parts that never held a pod. One that did stays, so that a restart finds its port open."""
-    selector = selector_of(service)
+    selector, canary_selector = selector_of(service), selector_of(around.canary)
     kept = [{"matchLabels": selector}, *(state.selector for state in last_good)]
+    groups = [(selector, around.pod_labels)]
+    if canary_selector:
+        # A release may relabel its pods out of the selector. They still get a share of the requests.
+        strays = [each for each in around.canary_pod_labels if not selects({"matchLabels": selector}, each)]
+        groups.append((canary_selector, strays))
     return [
         part
-        for part in walled_parts(selector, around.policies)
-        if part in kept or any(selects(part, labels) for labels in around.pod_labels)
+        for group, pods in groups
+        for part in walled_parts(group, around.policies)
+        if part in kept or any(selects(part, labels) for labels in pods)
     ]
 
 

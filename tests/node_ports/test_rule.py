@@ -9,6 +9,7 @@ from rules.node_ports.decision import OPT_IN, Scope, Surroundings, decide, depen
 from rules.node_ports.ownership import MANAGED_BY, STATE, service_of
 from rules.node_ports.references import Answer, Reference
 from rules.node_ports.sources import references_of, review
+from rules.release.marks import pinned
 from tests.node_ports.objects import OPTED_IN, cidrs, local, service, wall
 
 PODS_V4, PODS_V6 = ip_network("10.244.0.0/16"), ip_network("fd00:10::/56")
@@ -328,3 +329,22 @@ def test_damaged_state_is_not_a_last_good_policy(damage):
 def test_a_restriction_on_open_pods_is_reported():
     assert reasons(decision(local(allow_from="10.0.0.0/8"), walls=[])) == ["RestrictionCannotHold"]
     assert reasons(decision(local(), walls=[])) == []
+
+
+def test_a_releases_pin_is_ignored_but_the_owners_own_is_not():
+    theirs = service(selector={"app": "web", "pod-template-hash": "abc"})
+    assert policy_for(theirs)["spec"]["podSelector"]["matchLabels"] == theirs["spec"]["selector"]
+    assert policy_for(pinned(service(), "web", "abc")) == policy_for(service())
+
+
+def test_canary_pods_get_a_policy_of_their_own_only_if_walled_in_and_out_of_the_selector():
+    svc, canary = local(allow_from="192.0.2.0/24"), service(type="ClusterIP", selector={"canary": "1"})
+
+    def policies(app, walls=None):
+        pods = [{"app": app, "canary": "1"}]
+        return decision(svc, walls=walls, canary=canary, canary_pod_labels=pods).policies
+
+    assert policies("web") == (policy_for(svc),)
+    assert policies("next", [wall(selector={"matchLabels": {"app": "web"}})]) == (policy_for(svc),)
+    stable, extra = policies("next")
+    assert extra["spec"] == stable["spec"] | {"podSelector": {"matchLabels": {"canary": "1"}}}

@@ -12,10 +12,12 @@ from cluster.resources import EVENTS, NAMESPACES, NETWORK_POLICIES, NODES, SERVI
 from controller.node_ports.published import SETTINGS_MAP, published
 from controller.node_ports.reads import pod_labels, pod_networks_of
 from rules.node_ports.allow_from import allow_from_of
+from rules.node_ports.canaries import originals_of
 from rules.node_ports.changes import changes, summary
 from rules.node_ports.decision import Decision, Scope, Surroundings, decide, depends_on_pods, served
 from rules.node_ports.references import Network
 from rules.objects import Json, name_of
+from rules.release.marks import CANARY_LABEL
 from tidegate.commands.options import Format
 from tidegate.errors import Failure
 from tidegate.terminal import say
@@ -37,10 +39,14 @@ async def explain_service(api: Api, namespace: str, name: str, own_namespace: st
     policies = await api.list(NETWORK_POLICIES, namespace)
     around = Surroundings(await api.get(NAMESPACES, "", namespace), policies)
     if served(service, around.namespace, scope):
+        canaries = await api.list(SERVICES, namespace, labels=CANARY_LABEL)
+        canary = next((each for each in canaries if name in originals_of(each)), None)
         around = replace(
             around,
             pod_labels=await pod_labels(api, service) if depends_on_pods(service, policies) else (),
             pod_networks=pod_networks or await _node_networks(api, service),
+            canary=canary,
+            canary_pod_labels=await pod_labels(api, canary),
         )
     decision = _without_cloud_access(decide(service, around, scope))
     report = {
