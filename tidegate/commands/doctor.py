@@ -1,7 +1,67 @@
 """`tidegate doctor`."""
 
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from dataclasses import asdict
+
 import typer
+
+from cluster.api import Api
+from cluster.errors import ClusterError, Forbidden
+from rules.text import printable
+from tidegate.commands.options import Context, Format, Kubeconfig, Output
+from tidegate.doctor.access import access
+from tidegate.doctor.admission import admission
+from tidegate.doctor.certificates import certificates
+from tidegate.doctor.health import controller, registration, rivals
+from tidegate.doctor.result import Result
+from tidegate.installation import Installation, OwnNamespace
+from tidegate.terminal import say
+
+Check = Callable[[Api, Installation], AsyncIterator[Result]]
+_CHECKS: list[Check] = [registration, certificates, admission, controller, access, rivals]
+_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "red"}
+
+
+def doctor(
+    namespace: OwnNamespace = "",
+    kubeconfig: Kubeconfig = "",
+    context: Context = "",
+    output: Output = Format.text,
+) -> None:
+    """Check that Tidegate is registered, trusted, reached, leading and permitted. Exits 1 if not."""
+    results = asyncio.run(_examine(kubeconfig, context, namespace))
+    healthy = all(result.status != "failed" for _, result in results)
+    if output is Format.json:
+        checks = [{"check": check, **asdict(result)} for check, result in results]
+        print(json.dumps({"healthy": healthy, "checks": checks}, indent=2))
+    else:
+        for check, result in results:
+            say(f"{result.status:<8} {check:<13} {printable(result.message)}", _STYLES[result.status])
+            if result.cure:
+                say(f"{'':<22} {printable(result.cure)}")
+    raise typer.Exit(0 if healthy else 1)
+
+
+async def _examine(kubeconfig: str, context: str, namespace: str) -> list[tuple[str, Result]]:
+    async with Api.connect(kubeconfig, context) as api:
+        found = await Installation.find(api, namespace)
+        gathered = await asyncio.gather(*(_run(check, api, found) for check in _CHECKS))
+    return [
+        (check.__name__, result)
+        for check, results in zip(_CHECKS, gathered, strict=True)
+        for result in results
+    ]
+
+
+async def _run(check: Check, api: Api, found: Installation) -> list[Result]:
+    try:
+        return [result async for result in check(api, found)]
+    except ClusterError as error:
+        cure = "Run this as a cluster administrator." if isinstance(error, Forbidden) else "Run this again."
+        return [Result("failed", f"could not be checked: {error}", cure)]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(doctor)

@@ -1,0 +1,1 @@
+"""The checks of `tidegate doctor`. None of them changes anything."""

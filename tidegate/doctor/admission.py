@@ -1,0 +1,106 @@
+"""Dry runs through the API server. A webhook that fails open fails silently, so each looks for its answer."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import msgspec
+
+from cluster.api import Api
+from cluster.errors import ApiError
+from cluster.resources import DEPLOYMENTS, NAMESPACES, ROLLOUTS, SERVICES, Resource
+from rules.objects import Json, dig, labels_of, name_of
+from rules.selectors import selects
+from tidegate.doctor.result import Result
+from tidegate.installation import Installation
+
+_NAME = "tidegate-doctor"
+_POD = {
+    "metadata": {"labels": {"app": _NAME}},
+    "spec": {
+        "containers": [
+            {
+                "name": "probe",
+                "image": "probe:1",
+                "envFrom": [{"configMapRef": {"name": _NAME, "optional": True}}],
+            }
+        ]
+    },
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An object that draws an answer from one webhook: `sign` is in the reply only if it was called."""
+
+    hook: str
+    resource: Resource
+    annotations: Json
+    spec: Json
+    sign: str
+
+
+_PROBES = [
+    Probe(
+        "reload.tidegate.dev",
+        DEPLOYMENTS,
+        {"tidegate.dev/reload": "true"},
+        {"selector": {"matchLabels": {"app": _NAME}}, "template": _POD},
+        "tidegate.dev/reload-hash",
+    ),
+    Probe(
+        "rollouts.tidegate.dev",
+        ROLLOUTS,
+        {},
+        {"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": _NAME}, "strategy": {}},
+        '"rollouts.tidegate.dev" denied the request: Rollout',
+    ),
+    Probe(
+        "node-ports.tidegate.dev",
+        SERVICES,
+        {"tidegate.dev/allow-from": "192.0.2.0/24"},
+        {"clusterIP": "None", "ports": [{"port": 80}]},
+        "get a NetworkPolicy",
+    ),
+]
+
+
+async def admission(api: Api, found: Installation) -> AsyncIterator[Result]:
+    hooks = {hook["name"]: hook for hook in found.hooks}
+    if not (probes := [probe for probe in _PROBES if probe.hook in hooks]):
+        yield Result("skipped", "no webhook is registered that a dry run can try")
+        return
+    namespaces = [each for each in await api.list(NAMESPACES) if dig(each, "status", "phase") == "Active"]
+    namespaces.sort(key=lambda each: name_of(each) != "default")
+    for probe in probes:
+        hook = hooks[probe.hook]
+        covered = (each for each in namespaces if selects(hook["namespaceSelector"], labels_of(each)))
+        if probe.resource == DEPLOYMENTS and found.observes:
+            yield Result("skipped", f"{probe.hook} only observes, so a dry run shows nothing")
+        elif (namespace := next(covered, None)) is None or not selects(hook["objectSelector"], {}):
+            yield Result("skipped", f"the selectors of {probe.hook} leave nothing for a dry run to try")
+        else:
+            yield await _try(api, found, probe, name_of(namespace))
+
+
+async def _try(api: Api, found: Installation, probe: Probe, namespace: str) -> Result:
+    metadata = {"generateName": f"{_NAME}-", "annotations": probe.annotations}
+    obj = {"apiVersion": probe.resource.api_version, "kind": probe.resource.kind, "metadata": metadata}
+    body = msgspec.json.encode(obj | {"spec": probe.spec})
+    subject = f"a dry run of a {probe.resource.kind} in {namespace}"
+    refusal = ""
+    try:
+        async with api.transport.open(
+            "POST", probe.resource.path(namespace), {"dryRun": "All"}, body
+        ) as response:
+            reply = "\n".join([await response.text(), *response.headers.getall("Warning", ())])
+    except ApiError as error:
+        reply = refusal = str(error)
+    if probe.sign in reply:
+        return Result("ok", f"{probe.hook} answered {subject}")
+    if refusal and f'webhook "{probe.hook}"' not in refusal:
+        cure = "Run this as a user who may create one there, or exempt it from the policy that refused it."
+        return Result("failed", f"{subject} was stopped before {probe.hook} could answer: {refusal}", cure)
+    cure = (
+        f"The API server must reach the webhook's port through any firewall. {found.where_to_look('webhook')}"
+    )
+    return Result("failed", f"{probe.hook} did not answer {subject}" + (refusal and f": {refusal}"), cure)
