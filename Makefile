@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Most tests wait on a cluster, so more workers than cores pay off.
 WORKERS ?= 4
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench generate lock
 
 demo: .venv/ready
 	$(BIN)/tidegate demo $(ARGS)
@@ -19,6 +19,11 @@ lint: .venv/ready
 
 bench: .venv/ready
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# After a change to a setting, a permission, a metric, the Rollout types or the chart.
+generate: .venv/ready
+	$(BIN)/python -m manifests.generate_crd
+	$(BIN)/python -m tools.generate
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

@@ -1,0 +1,72 @@
+# A Prometheus rule file. `monitoring.alerts` wraps it in a PrometheusRule.
+groups:
+  - name: tidegate
+    rules:
+      - alert: TidegateWebhookDown
+        expr: absent(tidegate_certificate_expiry_timestamp_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No webhook replica is running, so Deployments with a Rollout cannot be changed.
+          description: Run `tidegate doctor`.
+      - alert: TidegateHasNoLeader
+        expr: absent(tidegate_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller holds the Lease, so nothing is reloaded, released or opened.
+          description: Run `tidegate doctor`.
+      - alert: TidegateAdmissionsFail
+        expr: |
+          sum by (webhook) (rate(tidegate_admissions_total{decision="error"}[10m]))
+            / sum by (webhook) (rate(tidegate_admissions_total[10m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 5% of a webhook's reviews end in an error.
+          description: Read the `admission` lines with decision `error` in the webhook's log.
+      - alert: TidegateAdmissionsSlow
+        expr: |
+          histogram_quantile(0.99,
+            sum by (webhook, le) (rate(tidegate_admission_duration_seconds_bucket[10m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 1% of a webhook's reviews take over a second.
+          description: Check the API server's latency and the webhook's CPU.
+      - alert: TidegateCertificateExpires
+        expr: min(tidegate_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The serving certificate expires within a week.
+          description: Run `tidegate doctor`. With a supplied certificate, check what renews it.
+      - alert: TidegateReconcilesFail
+        expr: sum by (queue) (rate(tidegate_reconciles_total{result="error"}[5m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: A reconciler keeps failing.
+          description: Read the `reconcile failed` lines in the log; they name the object.
+      - alert: TidegateQueueStuck
+        # A standby gathers keys without working on them.
+        expr: tidegate_queue_depth > 0 and ignoring (queue) tidegate_leader == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The leader does not get to the end of a work queue.
+          description: Check whether the API server throttles the controller, and the controller's CPU.
+      - alert: TidegateCloudLookupsFail
+        expr: sum by (cloud) (increase(tidegate_cloud_lookups_total{outcome!="found"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A cloud reference cannot be looked up, so a node-port policy may be out of date.
+          description: Read the Warning Events of Services, and check the controller's cloud credentials.
+      - alert: TidegateNotificationsLost
+        expr: sum(increase(tidegate_notifications_total{outcome!="sent"}[30m])) > 0
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: Notifications were not delivered.
+          description: Read the `notification not sent` lines in the controller's log.

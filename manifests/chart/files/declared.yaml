@@ -1,0 +1,318 @@
+# Written by `make generate`. Do not edit.
+settings:
+  kubeconfig:
+    flag: kubeconfig
+    kind: text
+    default: ''
+    halves: [webhook, controller]
+  context:
+    flag: context
+    kind: text
+    default: ''
+    halves: [webhook, controller]
+  namespace:
+    flag: namespace
+    kind: text
+    default: tidegate-system
+    halves: [webhook, controller]
+  observe:
+    flag: observe
+    kind: flag
+    default: false
+    halves: [webhook, controller]
+  metricsPort:
+    flag: metrics-port
+    kind: number
+    default: 9464
+    halves: [webhook, controller]
+  metricsAddress:
+    flag: metrics-address
+    kind: text
+    default: ''
+    halves: [webhook, controller]
+  logLevel:
+    flag: log-level
+    kind: text
+    default: info
+    halves: [webhook, controller]
+  url:
+    flag: url
+    kind: text
+    default: ''
+    halves: [webhook]
+  service:
+    flag: service
+    kind: text
+    default: ''
+    halves: [webhook]
+  listen:
+    flag: listen
+    kind: text
+    default: ''
+    halves: [webhook]
+  drain:
+    flag: drain
+    kind: duration
+    default: 5s
+    halves: [webhook]
+  tlsDir:
+    flag: tls-dir
+    kind: text
+    default: ''
+    halves: [webhook]
+  caLifetime:
+    flag: ca-lifetime
+    kind: duration
+    default: 43800h
+    halves: [webhook]
+  certificateLifetime:
+    flag: certificate-lifetime
+    kind: duration
+    default: 2160h
+    halves: [webhook]
+  reload:
+    flag: reload
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  strategies:
+    flag: strategies
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  releases:
+    flag: releases
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  nodePorts:
+    flag: node-ports
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  nodePortNamespaces:
+    flag: node-port-namespaces
+    kind: text
+    default: labelled
+    halves: [webhook, controller]
+  systemNamespaces:
+    flag: system-namespaces
+    kind: list
+    default: [kube-system, kube-public, kube-node-lease]
+    halves: [webhook, controller]
+  podNetworks:
+    flag: pod-networks
+    kind: list
+    default: []
+    halves: [webhook, controller]
+  cloudRefresh:
+    flag: cloud-refresh
+    kind: duration
+    default: 5m
+    halves: [webhook, controller]
+  notifications:
+    flag: notifications
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  notifyUrl:
+    flag: notify-url
+    kind: text
+    default: ''
+    halves: [controller]
+    secret: true
+    variable: TIDEGATE_NOTIFY_URL
+  notifyFormat:
+    flag: notify-format
+    kind: text
+    default: json
+    halves: [controller]
+  notifySource:
+    flag: notify-source
+    kind: text
+    default: ''
+    halves: [controller]
+  notifyProxy:
+    flag: notify-proxy
+    kind: text
+    default: ''
+    halves: [controller]
+    secret: true
+    variable: TIDEGATE_NOTIFY_PROXY
+core:
+  webhook:
+    cluster:
+    - apiGroups: [admissionregistration.k8s.io]
+      resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+      verbs: [create]
+    - apiGroups: [admissionregistration.k8s.io]
+      resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+      verbs: [list, watch, update, patch, delete]
+      resourceNames: [tidegate]
+    namespace:
+    - apiGroups: ['']
+      resources: [secrets]
+      verbs: [create]
+    - apiGroups: ['']
+      resources: [secrets]
+      verbs: [get, list, watch, update]
+      resourceNames: [tidegate-tls]
+  controller:
+    cluster:
+    - apiGroups: ['']
+      resources: [events]
+      verbs: [create]
+    namespace:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [create]
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [get, update]
+      resourceNames: [tidegate-controller]
+features:
+  reload:
+    'true':
+      observes: false
+      webhook:
+        cluster: []
+        namespace: []
+      controller:
+        cluster: []
+        namespace: []
+    'false': {}
+  strategies:
+    'true':
+      observes: false
+      webhook:
+        cluster:
+        - apiGroups: [apiextensions.k8s.io]
+          resources: [customresourcedefinitions]
+          verbs: [create, patch]
+          resourceNames: [rollouts.tidegate.dev]
+        - apiGroups: [tidegate.dev]
+          resources: [rollouts]
+          verbs: [list]
+        - apiGroups: [rollouts.kruise.io]
+          resources: [rollouts]
+          verbs: [list]
+        - apiGroups: [apps]
+          resources: [deployments]
+          verbs: [get]
+        - apiGroups: ['']
+          resources: [services]
+          verbs: [get]
+        - apiGroups: [networking.k8s.io]
+          resources: [ingresses]
+          verbs: [get]
+        - apiGroups: [gateway.networking.k8s.io]
+          resources: [httproutes]
+          verbs: [get]
+        - apiGroups: [networking.istio.io]
+          resources: [virtualservices]
+          verbs: [get]
+        - apiGroups: [networking.istio.io]
+          resources: [destinationrules]
+          verbs: [get]
+        namespace: []
+      controller:
+        cluster: []
+        namespace: []
+    'false': {}
+  releases:
+    'true':
+      observes: false
+      webhook:
+        cluster: []
+        namespace: []
+      controller:
+        cluster: []
+        namespace: []
+    'false': {}
+  nodePorts:
+    'true':
+      observes: false
+      webhook:
+        cluster: []
+        namespace: []
+      controller:
+        cluster:
+        - apiGroups: [networking.k8s.io]
+          resources: [networkpolicies]
+          verbs: [list, watch, create, update, delete]
+        - apiGroups: ['']
+          resources: [services, namespaces, nodes]
+          verbs: [list, watch]
+        - apiGroups: ['']
+          resources: [pods]
+          verbs: [list]
+        namespace:
+        - apiGroups: ['']
+          resources: [configmaps]
+          verbs: [create, patch]
+          resourceNames: [tidegate-node-ports]
+    'false':
+      observes: false
+      webhook:
+        cluster: []
+        namespace: []
+      controller:
+        cluster:
+        - apiGroups: [networking.k8s.io]
+          resources: [networkpolicies]
+          verbs: [list, delete]
+        namespace:
+        - apiGroups: ['']
+          resources: [configmaps]
+          verbs: [create, patch]
+          resourceNames: [tidegate-node-ports]
+  notifications:
+    'true':
+      observes: false
+      webhook:
+        cluster: []
+        namespace: []
+      controller:
+        cluster: []
+        namespace: []
+    'false': {}
+uninstall:
+  cluster:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, delete]
+    resourceNames: [tidegate]
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: ['']
+    resources: [services, namespaces, nodes]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list]
+  namespace:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, delete]
+    resourceNames: [tidegate-tls]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, delete]
+    resourceNames: [tidegate-controller]
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, delete]
+    resourceNames: [tidegate-node-ports]

@@ -1,0 +1,21 @@
+{{- $declared := .Files.Get "files/declared.yaml" | fromYaml }}
+{{- range $half := list "webhook" "controller" }}
+{{- $rules := deepCopy (get $declared.core $half) }}
+{{- range $switch, $bySwitch := $declared.features }}
+{{- /* Values reused from an older chart lack a newer feature's switch, and the feature is then on. */}}
+{{- $feature := get $bySwitch (dig $switch true $.Values.settings | toString) }}
+{{- if and $feature (or $feature.observes (not $.Values.settings.observe)) }}
+{{- range $scope, $more := get $feature $half }}
+{{- $_ := set $rules $scope (concat (get $rules $scope) $more) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if and (eq $half "webhook") $.Values.settings.url }}
+{{- /* With a URL, Tidegate first looks whether its namespace exists. */}}
+{{- $look := dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "get") }}
+{{- $_ := set $rules "namespace" (append $rules.namespace $look) }}
+{{- end }}
+{{- $annotations := (get $.Values $half).serviceAccountAnnotations }}
+---
+{{ include "tidegate.account" (dict "root" $ "component" $half "rules" $rules "accountAnnotations" $annotations) }}
+{{- end }}

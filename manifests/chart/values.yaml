@@ -1,0 +1,141 @@
+image:
+  # No image is published: build the Dockerfile and name your own here.
+  repository: localhost/tidegate
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+webhook:
+  replicas: 2
+  # For clusters whose API server cannot reach pods. `settings.listen` and `settings.metricsPort` must
+  # then be free on the nodes.
+  hostNetwork: false
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+
+controller:
+  # One leads. More replicas only shorten the gap when its node fails.
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  # Bind a cloud identity here for cloud look-ups.
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # For instance a Secret of your own with TIDEGATE_NOTIFY_URL, or Reloader's ALERT_* variables.
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+
+# By default Tidegate keeps a CA of its own, and renews it and the serving certificate.
+tls:
+  # Instead: a Secret with tls.crt, tls.key and ca.crt for <settings.service>.<namespace>.svc.
+  secretName: ""
+  # Instead: have cert-manager issue that Secret.
+  certManager:
+    enabled: false
+    # An issuer that fills in ca.crt. Default: a CA made for Tidegate.
+    issuerRef: {}
+
+# For the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  alerts: false
+  # The labels by which your Prometheus selects those objects.
+  labels: {}
+
+# Run `tidegate uninstall --yes` before `helm uninstall` deletes anything.
+uninstallHook: true
+
+# Written by `make generate` from here on.
+# Each is a flag of the server: logLevel is --log-level.
+settings:
+
+  ## common
+  # The kubeconfig file. Default: KUBECONFIG, ~/.kube/config, or the pod's account.
+  kubeconfig: ""
+  # The kubeconfig context to use.
+  context: ""
+  # The namespace to install into. Default: the release's.
+  namespace: ""
+  # Log what reload would do, change no workload, and leave other features off.
+  observe: false
+  # Plain HTTP port for /metrics, /healthz and /readyz; 0 is off.
+  metricsPort: 9464
+  # Address for that port. Default: the webhook's, or every interface.
+  metricsAddress: ""
+  # debug, info, warning or error.
+  logLevel: "info"
+
+  ## webhook
+  # The URL at which the API server reaches this process.
+  url: ""
+  # The name of the webhook's Service.
+  service: "tidegate"
+  # HOST:PORT on which the webhook listens.
+  listen: ":8443"
+  # How long to keep serving after SIGTERM, behind a Service or with --listen.
+  drain: "5s"
+  # A folder with tls.crt, tls.key and ca.crt to use instead of Tidegate's own CA.
+  tlsDir: ""
+  # Lifetime of Tidegate's own CA.
+  caLifetime: "43800h"
+  # Lifetime of the serving certificate.
+  certificateLifetime: "2160h"
+
+  ## reload
+  # Roll workloads when their ConfigMaps or Secrets change.
+  reload: true
+
+  ## strategies
+  # Refuse Rollout strategies that cannot work.
+  strategies: true
+
+  ## releases
+  # Carry out Rollouts.
+  releases: true
+
+  ## node-ports
+  # Keep node ports reachable under default-deny.
+  nodePorts: true
+  # Which namespaces get policies: labelled, all or none.
+  nodePortNamespaces: "labelled"
+  # Namespaces that never get policies; * is a wildcard.
+  systemNamespaces: ["kube-system", "kube-public", "kube-node-lease"]
+  # The CIDRs that `outside` leaves out. Default: the Nodes' podCIDRs.
+  podNetworks: []
+  # How often cloud references are looked up again.
+  cloudRefresh: "5m"
+
+  ## notifications
+  # Send notifications of reloads and release outcomes.
+  notifications: true
+  # The URL to post notifications to. Empty: none. Stored in a Secret.
+  notifyUrl: ""
+  # json, text, slack, teams or gchat.
+  notifyFormat: "json"
+  # Text that starts each notification, such as the cluster's name.
+  notifySource: ""
+  # The URL of a proxy for notifications. Stored in a Secret.
+  notifyProxy: ""

@@ -1,0 +1,34 @@
+# Series in promtool's notation, a sample a minute. A trouble replaces some; null removes one.
+healthy:
+  tidegate_certificate_expiry_timestamp_seconds: 5000000+0x90
+  tidegate_leader: 1+0x90
+  tidegate_admissions_total{webhook="reload",decision="stamped"}: 0+100x90
+  tidegate_admissions_total{webhook="reload",decision="error"}: 0+1x90
+  tidegate_admission_duration_seconds_bucket{webhook="reload",le="1.0"}: 0+100x90
+  tidegate_admission_duration_seconds_bucket{webhook="reload",le="2.5"}: 0+100x90
+  tidegate_admission_duration_seconds_bucket{webhook="reload",le="+Inf"}: 0+100x90
+  tidegate_reconciles_total{queue="reload",result="conflict"}: 0+5x90
+  tidegate_queue_depth{queue="reload"}: 0+0x85 7+0x5
+  tidegate_cloud_lookups_total{cloud="aws",outcome="found"}: 0+1x90
+  tidegate_notifications_total{outcome="sent"}: 0+1x90
+troubles:
+  TidegateWebhookDown:
+    tidegate_certificate_expiry_timestamp_seconds: null
+  TidegateHasNoLeader:
+    tidegate_leader: 0+0x90
+    # A standby's queue is not stuck.
+    tidegate_queue_depth{queue="reload"}: 7+0x90
+  TidegateAdmissionsFail:
+    tidegate_admissions_total{webhook="reload",decision="error"}: 0+10x90
+  TidegateAdmissionsSlow:
+    tidegate_admission_duration_seconds_bucket{webhook="reload",le="1.0"}: 0+90x90
+  TidegateCertificateExpires:
+    tidegate_certificate_expiry_timestamp_seconds: 500000+0x90
+  TidegateReconcilesFail:
+    tidegate_reconciles_total{queue="reload",result="error"}: 0+1x90
+  TidegateQueueStuck:
+    tidegate_queue_depth{queue="reload"}: 7+0x90
+  TidegateCloudLookupsFail:
+    tidegate_cloud_lookups_total{cloud="aws",outcome="failed"}: 0+1x90
+  TidegateNotificationsLost:
+    tidegate_notifications_total{outcome="dropped"}: 0+0x80 3+0x10

@@ -1,0 +1,1 @@
+"""Tools for working on Tidegate. They are not installed with it."""

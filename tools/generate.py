@@ -1,0 +1,33 @@
+"""`make generate`: rewrites what follows from the settings, permissions and metrics declared in the code."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tools import chart, reference
+
+ROOT = Path(__file__).parent.parent
+CHART = ROOT / "manifests/chart"
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """Each file and what it should hold. A later one may be made from an earlier one as it is on disk."""
+    values = chart.values((CHART / "values.yaml").read_text())
+    yield CHART / "values.yaml", values
+    yield CHART / "values.schema.json", chart.schema(values)
+    yield CHART / "files/declared.yaml", chart.declared()
+    yield ROOT / "manifests/plain/tidegate.yaml", chart.plain(CHART)
+    for page, name, table in [
+        ("settings", "settings", reference.settings_tables()),
+        ("security", "permissions", reference.permissions_table()),
+        ("metrics", "metrics", reference.metrics_table()),
+        ("metrics", "alerts", reference.alerts_table((CHART / "files/alerts.yaml").read_text())),
+    ]:
+        path = ROOT / f"docs/{page}.md"
+        yield path, reference.with_table(path.read_text(), name, table)
+
+
+if __name__ == "__main__":
+    for path, content in generated():
+        if not path.exists() or path.read_text() != content:
+            path.write_text(content)
+            print(f"wrote {path.relative_to(ROOT)}")
