@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rules.node_ports.decision import Decision
-from rules.node_ports.ownership import repaired, service_of
+from rules.node_ports.ownership import policies_of, repaired, service_of
 from rules.objects import Json, dig, mappings_at, name_of, namespace_of
 
 
@@ -17,7 +17,7 @@ class Change:
 
 def changes(service: str, decision: Decision, policies: Sequence[Json]) -> list[Change]:
     """Deletes come last, so that a port that moves between policies is never shut."""
-    ours = {name_of(policy): policy for policy in policies if service_of(policy) == service}
+    ours = {name_of(policy): policy for policy in policies_of(service, policies)}
     writes = []
     for wanted in decision.policies:
         live = ours.pop(name_of(wanted), None)

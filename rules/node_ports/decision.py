@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from rules.node_ports.allow_from import ALLOW_FROM
 from rules.node_ports.canaries import selector_of
-from rules.node_ports.ownership import State, free_name, render, service_of, state_of
+from rules.node_ports.ownership import State, free_name, policies_of, render, state_of
 from rules.node_ports.references import Answer, Network, Reference
 from rules.node_ports.sources import Allowed, Notice, sources_of
 from rules.node_ports.walls import walled_parts
@@ -64,7 +64,7 @@ def decide(service: Json | None, around: Surroundings, scope: Scope) -> Decision
     if refusal := ineligible(service):
         return refusal
 
-    ours = [policy for policy in around.policies if service_of(policy) == name_of(service)]
+    ours = policies_of(name_of(service), around.policies)
     last_good = [state for policy in ours if (state := state_of(policy))]
     sources = sources_of(service, around.pod_networks, around.answers)
     parts = _parts_in_use(service, around, last_good)

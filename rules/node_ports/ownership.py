@@ -4,7 +4,8 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -14,9 +15,10 @@ from rules.objects import Json, annotations_of, dig, labels_of, mappings_at, nam
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 STATE = "tidegate.dev/node-ports-state"
+_SUFFIX = re.compile(r"-[0-9a-f]{6}$")
 
 
-class State(msgspec.Struct):
+class State(msgspec.Struct, frozen=True):
     """What Tidegate last meant a policy to be: the last good policy, whatever was edited since."""
 
     version: Literal[1]
@@ -33,8 +35,14 @@ class State(msgspec.Struct):
 
 
 def state_of(policy: Json) -> State | None:
+    return _decoded(annotations_of(policy).get(STATE, ""))
+
+
+# Each decision reads the state of every policy in the namespace.
+@lru_cache(maxsize=2048)
+def _decoded(text: str) -> State | None:
     try:
-        return msgspec.json.decode(annotations_of(policy).get(STATE, ""), type=State)
+        return msgspec.json.decode(text, type=State)
     except msgspec.DecodeError:
         return None
 
@@ -52,12 +60,17 @@ def service_of(policy: Json) -> str | None:
     ]
     if state := state_of(policy):
         claims.append(state.service)
+    name = name_of(policy)
     labelled = labels_of(policy).get(MANAGED_BY) == "tidegate"
     for service in map(str, claims):
-        named_so = re.fullmatch(rf"np-{re.escape(service)}(-[0-9a-f]{{6}})?", name_of(policy))
-        if named_so and claims.count(service) + labelled >= 2:
+        if f"np-{service}" in (name, _SUFFIX.sub("", name)) and claims.count(service) + labelled >= 2:
             return service
     return None
+
+
+def policies_of(service: str, policies: Iterable[Json]) -> list[Json]:
+    prefix = f"np-{service}"
+    return [each for each in policies if name_of(each).startswith(prefix) and service_of(each) == service]
 
 
 def free_name(service: str, taken: Collection[str]) -> str:
