@@ -8,7 +8,7 @@ from ipaddress import ip_network
 from pathlib import Path
 
 import yaml
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rules.node_ports.changes import changes
@@ -91,16 +91,6 @@ services = st.tuples(
 )
 
 
-def repeatable(examples):
-    return settings(
-        max_examples=examples,
-        deadline=None,
-        derandomize=True,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
-
-
 def reconciled(policies, svcs, pods=EVERY_POD):
     live = {policy["metadata"]["name"]: policy for policy in policies}
     for svc in svcs:
@@ -136,7 +126,7 @@ def asked_for(svcs, *, any_source=False):
     }
 
 
-@repeatable(300)
+@settings(max_examples=300)
 @given(walls, services)
 def test_policies_add_exactly_what_the_services_ask_for(theirs, svcs):
     after = reconciled(theirs, svcs)
@@ -145,7 +135,7 @@ def test_policies_add_exactly_what_the_services_ask_for(theirs, svcs):
     assert reconciled(after, svcs) == after
 
 
-@repeatable(300)
+@settings(max_examples=300)
 @given(walls, services, walls, services, st.lists(st.sampled_from(EVERY_POD)))
 def test_no_history_and_no_later_pod_loses_a_connection(old_walls, old_svcs, new_walls, svcs, pods_seen):
     ours = [policy for policy in reconciled(old_walls, old_svcs) if policy not in old_walls]
@@ -184,7 +174,7 @@ def test_network_config_analyzer_agrees(tmp_path):
     needs(ANALYZER.exists(), "run .ci/install/network-config-analyzer")
     worlds = []
 
-    @repeatable(150)
+    @settings(max_examples=150)
     @given(walls, services)
     def collect(theirs, svcs):
         if (after := reconciled(theirs, svcs)) != theirs:

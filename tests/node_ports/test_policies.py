@@ -1,8 +1,16 @@
 """The controller and the webhook with default settings, on the real control plane."""
 
-import pytest
+import asyncio
 
+import pytest
+from structlog.testing import capture_logs
+
+from cluster.api import Api
+from cluster.events import Recorder
+from controller.node_ports.writes import carry_out
 from rules.node_ports.allow_from import ALLOW_FROM
+from rules.node_ports.changes import Change
+from rules.node_ports.decision import Decision
 from rules.node_ports.ownership import MANAGED_BY
 from tests.node_ports.objects import cidrs, local, service, wall
 from tests.support import audit_events, events, eventually, metric
@@ -155,6 +163,24 @@ def test_f12_a_refused_write_is_reported_and_tried_again(shop, kubectl):
     assert events(kubectl, "PolicyCreated") == []
     kubectl("delete", "quota/policies")
     shop.has("deny", "np-web")
+
+
+def test_f12_only_a_terminating_namespace_is_no_failure(shop, kubectl, plane):
+    kubectl.apply(wall(), service())
+    policy = shop.has("deny", "np-web")["np-web"]
+    del policy["metadata"]["resourceVersion"]
+    shop.patch("netpol/deny", {"metadata": {"finalizers": ["example.com/hold"]}})
+    kubectl("delete", "namespace", kubectl.namespace, "--wait=false")
+    shop.has("deny")
+
+    async def create():
+        async with Api.connect(str(plane.kubeconfig)) as api:
+            await carry_out(api, Recorder(api), Change("create", policy), Decision("Exposed", ""))
+
+    with capture_logs() as told:
+        asyncio.run(create())
+    assert (told, list(shop.policies())) == ([], ["deny"])
+    shop.patch("netpol/deny", {"metadata": {"finalizers": None}})
 
 
 def test_f13_a_wrong_value_warns_and_never_means_everyone(shop, kubectl, plane):
