@@ -59,3 +59,9 @@ VALIDATING_WEBHOOKS = Resource(
     "admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations", "ValidatingWebhookConfiguration"
 )
 ROLLOUTS = Resource("tidegate.dev", "v1alpha1", "rollouts", "Rollout")
+# The routes that a release edits, in the versions that most installations serve.
+ROUTES_IN_PLACE = (
+    Resource("gateway.networking.k8s.io", "v1", "httproutes", "HTTPRoute"),
+    Resource("networking.istio.io", "v1beta1", "virtualservices", "VirtualService"),
+    Resource("networking.istio.io", "v1beta1", "destinationrules", "DestinationRule"),
+)

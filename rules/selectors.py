@@ -52,3 +52,13 @@ def _holds(term: Json, labels: Mapping[str, str]) -> bool:
     if operator in ("Exists", "DoesNotExist"):
         return (key in labels) == (operator == "Exists")
     return (key in labels and labels[key] in (term.get("values") or ())) == (operator == "In")
+
+
+def selector_text(selector: Json) -> str:
+    """A LabelSelector that the API server has validated, in the form that a list request takes."""
+    terms = [f"{key}={value}" for key, value in mapping_at(selector, "matchLabels").items()]
+    for term in mappings_at(selector, "matchExpressions"):
+        key, values = term["key"], ",".join(term.get("values") or ())
+        forms = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "Exists": key}
+        terms.append(forms.get(term["operator"], f"!{key}"))
+    return ",".join(terms)
