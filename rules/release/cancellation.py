@@ -40,6 +40,9 @@ def begin(turn: Turn, ending: Ending) -> None:
     if release.task in ROLL_TASKS:
         # Part of the roll has happened, so which pods are stable is an open question again.
         release.stable_revision = ""
+    if release.routed:
+        # Somebody else may have restored the routes just now, which leaves the engine nothing to write.
+        turn.unsettle()
     release.ending, release.routed, release.unready_start_time = ending, None, None
     turn.begin(Task.WITHDRAW)
 

@@ -1,6 +1,7 @@
 """The objects that a decision rests on, and the facts that follow from them."""
 
 from dataclasses import dataclass, field
+from typing import Final
 
 import msgspec
 
@@ -9,6 +10,8 @@ from rules.release.marks import CANARY_LABEL, ROLLOUT_LABEL, TEMPLATE_HASH_LABEL
 from rules.release.routes import Route
 from rules.rollouts.spec import Canary, ObjectRef, RolloutSpec, Strategy, spec_of
 from rules.rollouts.status import Target, status_of
+
+SERVICE_NAME_LABEL: Final = "kubernetes.io/service-name"
 
 
 def target_in(spec: RolloutSpec) -> Target:
@@ -145,7 +148,7 @@ class Observed:
         serving = {
             dig(endpoint, "targetRef", "name")
             for endpoint_slice in self.endpoint_slices
-            if labels_of(endpoint_slice).get("kubernetes.io/service-name") == name_of(service)
+            if labels_of(endpoint_slice).get(SERVICE_NAME_LABEL) == name_of(service)
             # A slice has no ports if its pods lack the Service's named port.
             if endpoint_slice.get("ports") or not dig(service, "spec", "ports")
             for endpoint in mappings_at(endpoint_slice, "endpoints")

@@ -1,12 +1,11 @@
 """The public face of the status: Kruise's phase, step fields and conditions, derived from the release."""
 
-from copy import deepcopy
 from datetime import datetime
 from typing import Final
 
 from msgspec.structs import asdict, replace
 
-from rules.release.actions import Decision, Notice, SetStatus, Wait
+from rules.release.actions import Notice, Wait
 from rules.release.marks import digest
 from rules.release.observed import count, template_hash_of
 from rules.release.steps import next_step_index
@@ -21,6 +20,8 @@ from rules.rollouts.status import (
     RolloutStatus,
     StepState,
 )
+
+PROMOTED: Final = "Promoted"
 
 _STEP_STATES: Final[dict[str, StepState]] = {
     Task.PIN: StepState.BEFORE_UPGRADE,
@@ -46,7 +47,7 @@ _ENDINGS: Final[dict[str, str]] = {
 def announce_ending(turn: Turn, ending: Ending | None) -> str:
     message = f"revision {turn.release.revision} {_ENDINGS[ending] if ending else 'is released'}"
     warning = ending in (Ending.DEADLINE, Ending.INTERRUPTED)
-    turn.notices.append(Notice(str(ending or "Promoted"), message, warning, outcome=True))
+    turn.notices.append(Notice(str(ending or PROMOTED), message, warning, outcome=True))
     return message
 
 
@@ -59,7 +60,7 @@ def close(turn: Turn, ending: Ending | None) -> Wait:
         progress.current_step_state = status.current_step_state = StepState.COMPLETED
         _report_pods(status, 0, 0)
     _set(status, turn.now, "Progressing", False, "Completed", message)
-    _set(status, turn.now, "Succeeded", ending is None, ending or "Promoted", message)
+    _set(status, turn.now, "Succeeded", ending is None, ending or PROMOTED, message)
     status.release = None
     return Wait(message, 0)
 
@@ -88,12 +89,10 @@ def report(turn: Turn, wait: Wait | None) -> None:
         _set(status, turn.now, "Terminating", True, reason, "the Rollout is being deleted")
 
 
-def refused(status: RolloutStatus, now: datetime, message: str) -> Decision | None:
-    """How to report that the API server refused one of the engine's writes, unless it is reported."""
-    updated = deepcopy(status)
-    updated.message = message
-    notices = _set_blocked(updated, now, "WriteRefused", message)
-    return None if updated == status else Decision(SetStatus(updated), tuple(notices))
+def report_refusal(status: RolloutStatus, now: datetime, message: str) -> list[Notice]:
+    """Notes in the status that the API server refused one of the engine's writes."""
+    status.message = message
+    return _set_blocked(status, now, "WriteRefused", message)
 
 
 def _phase(turn: Turn, wait: Wait | None) -> Phase:
