@@ -260,6 +260,7 @@ rules:
   verbs:
   - create
   - patch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

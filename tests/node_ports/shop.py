@@ -73,10 +73,10 @@ class Shop:
             and event["responseStatus"]["code"] < 300
         ]
 
-    def explain(self, name="web"):
+    def explain(self, name="web", own_namespace="tidegate-system"):
         async def run():
             async with Api.connect(str(self.plane.kubeconfig)) as api:
-                await explain_service(api, self.kubectl.namespace, name, "tidegate-system", Format.json)
+                await explain_service(api, self.kubectl.namespace, name, own_namespace, Format.json)
 
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             asyncio.run(run())

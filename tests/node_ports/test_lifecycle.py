@@ -171,19 +171,27 @@ def test_the_declared_rights_suffice_and_switching_off_closes_the_holes(serve, s
         assert "forbidden" not in server.log.read_text()
 
 
-def test_clean_up_removes_our_policies_and_says_what_goes_dark(serve, shop, kubectl, plane):
+def test_clean_up_removes_our_policies_and_says_what_goes_dark(serve, shop, kubectl):
     serve()
     kubectl.apply(wall("np-web"), service("api"))
     shop.has("np-web", "np-api")
     serve.stop()
 
+    # The chart's uninstall hook has the controller's rights.
+    rights = account_with(shop, "hook", FEATURE.when_off.permissions)
+    kubectl("create", "configmap", "tidegate-node-ports")
+    for right in (("netpol", "--all-namespaces"), ("configmap/tidegate-node-ports",)):
+        ask = "auth", "can-i", f"--as=system:serviceaccount:{kubectl.namespace}:hook", "delete", *right
+        eventually(lambda ask=ask: kubectl.run(*ask, check=False).returncode == 0)
+
     async def clean_up():
-        async with Api.connect(str(plane.kubeconfig)) as api:
-            return await FEATURE.clean_up(api, "tidegate-system")
+        async with Api.connect(str(rights)) as api:
+            return await FEATURE.clean_up(api, kubectl.namespace)
 
     assert any(f"{kubectl.namespace}/np-api; Service api needs" in line for line in asyncio.run(clean_up()))
     assert list(shop.policies()) == ["np-web"]
-    assert "Default settings are assumed" in shop.explain("api")["notes"][0]
+    assert "tidegate-node-ports" not in kubectl("get", "configmaps")
+    assert "Default settings are assumed" in shop.explain("api", kubectl.namespace)["notes"][0]
     with pytest.raises(Failure, match="there is no Service 'absent'"):
         shop.explain("absent")
 

@@ -96,7 +96,7 @@ async def _clean_up(api: Api, own_namespace: str) -> Sequence[str]:
 
 _POLICIES = "networking.k8s.io", ["networkpolicies"]
 _PUBLISH = Permission(
-    ["controller"], "", ["configmaps"], ["create", "patch"], [SETTINGS_MAP], own_namespace=True
+    ["controller"], "", ["configmaps"], ["create", "patch", "delete"], [SETTINGS_MAP], own_namespace=True
 )
 
 FEATURE = Feature(

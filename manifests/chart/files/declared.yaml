@@ -249,7 +249,7 @@ features:
         namespace:
         - apiGroups: ['']
           resources: [configmaps]
-          verbs: [create, patch]
+          verbs: [create, patch, delete]
           resourceNames: [tidegate-node-ports]
     'false':
       observes: false
@@ -264,7 +264,7 @@ features:
         namespace:
         - apiGroups: ['']
           resources: [configmaps]
-          verbs: [create, patch]
+          verbs: [create, patch, delete]
           resourceNames: [tidegate-node-ports]
   notifications:
     'true':
