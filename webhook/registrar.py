@@ -88,14 +88,12 @@ class Registrar:
             if not hooks:
                 return
             await self._api.create(resource, wanted)
-        elif self._yields(resource, stored, wanted):
+        elif self._yields(resource, stored, wanted) or _essentials(stored) == _essentials(wanted):
             trust = {"caBundle": base64.b64encode(bundle).decode()} if bundle else {}
             trusting = [entry | {"clientConfig": entry["clientConfig"] | trust} for entry in entries]
             if trusting == entries:
                 return
             await self._api.replace(resource, stored | {"webhooks": trusting})
-        elif _essentials(stored) == _essentials(wanted):
-            return
         elif hooks:
             wanted["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
             await self._api.merge_patch(resource, "", CONFIGURATION_NAME, wanted)
@@ -126,5 +124,6 @@ class Registrar:
 
 
 def _essentials(configuration: Json) -> object:
-    routes = [(entry["name"], entry["clientConfig"]) for entry in mappings_at(configuration, "webhooks")]
+    entries = mappings_at(configuration, "webhooks")
+    routes = [(entry["name"], entry["clientConfig"] | {"caBundle": None}) for entry in entries]
     return annotations_of(configuration).get(_DIGEST), routes

@@ -1,5 +1,198 @@
 """Roll workloads when their ConfigMaps or Secrets change."""
 
-from tidegate.feature import Feature, NoSettings
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-FEATURE = Feature("reload", "Roll workloads when their ConfigMaps or Secrets change.", NoSettings)
+import msgspec
+
+from certs.hash_key import KEY_SECRET, KeyKeeper
+from cluster.api import Api
+from cluster.mirror import Mirror
+from cluster.own_secret import OWN_LABELS
+from cluster.queue import WorkQueue
+from cluster.resources import CONFIG_MAPS, SECRETS
+from controller.reload.jobs import JobRecreator
+from controller.reload.reconciler import Reloader
+from controller.reload.workloads import Workloads
+from controller.reload.writers import ClusterWriter, Observer, Writer
+from rules.objects import Json, namespace_of
+from rules.reload.kinds import ARGO_ROLLOUT, KINDS, kind_called
+from rules.reload.names import FIELD_MANAGER
+from rules.reload.options import Options
+from rules.reload.pacing import Pace
+from rules.reload.sources import CONFIG_MAP, SECRET, Source, read_source, source_kind_called
+from rules.selectors import parse_selector
+from tidegate.feature import BOTH_HALVES, Feature, Permission, Runtime, Work
+from tidegate.settings import dns_label, duration, flag, items, number, parsed
+from webhook.hooks import SYSTEM_NAMESPACES, Hook
+from webhook.reload import ReloadWebhook
+
+# Where the controller tells `tidegate explain` of its options.
+OPTIONS_CONFIG_MAP = "tidegate-reload"
+SOURCE_RESOURCES = {CONFIG_MAP: CONFIG_MAPS, SECRET: SECRETS}
+
+
+def _kind_to_skip(word: str) -> str:
+    if kind := kind_called(word):
+        return kind.name.lower()
+    if source := source_kind_called(word):
+        return source
+    known = ", ".join([*(kind.plural for kind in KINDS), "configmaps", "secrets"])
+    raise ValueError(f"{word!r} is not one of {known}")
+
+
+@dataclass(frozen=True)
+class ReloadSettings:
+    reload_all: bool = flag(False, "Follow every workload that does not opt out, except Jobs.")
+    watch_namespaces: tuple[str, ...] = items([], "Reload only in these namespaces.", dns_label)
+    skip_namespaces: tuple[str, ...] = items([], "Never reload in these namespaces.", dns_label)
+    namespace_selector: Json = parsed("", "Reload only in namespaces with these labels.", parse_selector)
+    resource_selector: Json = parsed(
+        "", "Follow only ConfigMaps and Secrets with these labels.", parse_selector
+    )
+    skip_kinds: tuple[str, ...] = items(
+        [], "Kinds of workload or source to leave alone, such as jobs or secrets.", _kind_to_skip
+    )
+    reloader_annotations: bool = flag(True, "Honour Reloader's annotations.")
+    wave_annotations: bool = flag(True, "Honour Wave's annotations.")
+    settle: float = duration("2s", "How long a workload's sources must be quiet before it rolls.")
+    max_wait: float = duration("30s", "The longest wait for that quiet.")
+    max_rollouts: int = number(20, "Reloads under way at once, across kinds; 0 is no limit.")
+    rollout_timeout: float = duration("5m", "How long a stuck reload counts against that limit.", least="1s")
+    flap_limit: int = number(
+        5, "Reloads of a workload in quick succession before it is backed off; 0 is never."
+    )
+    flap_backoff: float = duration("10s", "The first backoff. It doubles with each reload, up to 10m.")
+
+
+@dataclass(frozen=True)
+class _Shared:
+    options: Options
+    sources: Mirror[Source]
+    keeper: KeyKeeper
+
+
+def _shared(runtime: Runtime, settings: ReloadSettings) -> _Shared:
+    return runtime.shared("reload", lambda: _start_shared(runtime, settings))
+
+
+def _start_shared(runtime: Runtime, settings: ReloadSettings) -> _Shared:
+    options = Options(
+        reload_all=settings.reload_all,
+        reloader=settings.reloader_annotations,
+        wave=settings.wave_annotations,
+        skip_kinds=frozenset(settings.skip_kinds),
+        watch_namespaces=frozenset(settings.watch_namespaces),
+        skip_namespaces=frozenset(
+            [*settings.skip_namespaces, *SYSTEM_NAMESPACES, runtime.settings.namespace]
+        ),
+        namespace_selector=settings.namespace_selector,
+        resource_selector=settings.resource_selector,
+    )
+    sources: Mirror[Source] = Mirror(
+        runtime.api,
+        {kind: resource for kind, resource in SOURCE_RESOURCES.items() if kind not in options.skip_kinds},
+        lambda obj: read_source(obj, options) if options.covers(namespace_of(obj)) else None,
+    )
+    for informer in sources.informers.values():
+        runtime.watch(informer)
+    keeper = KeyKeeper(runtime.api, runtime.settings.namespace, store=not runtime.settings.observe)
+    runtime.start(keeper.run, keeper.agreed)
+    return _Shared(options, sources, keeper)
+
+
+def _hooks(runtime: Runtime, settings: ReloadSettings) -> list[Hook]:
+    shared = _shared(runtime, settings)
+    webhook = ReloadWebhook(
+        runtime.api, shared.sources, shared.keeper, shared.options, runtime.settings.observe
+    )
+    hook = webhook.hook()
+    return [hook] if hook.resources else []
+
+
+def _controller(runtime: Runtime, settings: ReloadSettings) -> Work:
+    shared, own_namespace = _shared(runtime, settings), runtime.settings.namespace
+    api = runtime.leader_api.managed_by(FIELD_MANAGER)
+    workloads = Workloads(runtime.api, shared.options)
+    for informer in workloads.informers.values():
+        runtime.watch(informer)
+    if workloads.namespaces:
+        runtime.watch(workloads.namespaces)
+
+    work: list[Work] = []
+    writer: Writer = Observer()
+    if not runtime.settings.observe:
+        jobs = JobRecreator(api, own_namespace)
+        runtime.watch(jobs.intents)
+        writer = ClusterWriter(api, runtime.recorder, jobs)
+        work += [jobs.queue.run, lambda: _publish(api, own_namespace, shared.options)]
+    pace = Pace(settings.settle, settings.max_wait, settings.flap_limit, settings.flap_backoff)
+    # Nothing rolls under --observe, so no slot would ever come free.
+    limit = 0 if runtime.settings.observe else settings.max_rollouts, settings.rollout_timeout
+    work.append(Reloader(workloads, shared.sources, shared.keeper, writer, pace, limit).queue.run)
+
+    async def lead() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for each in work:
+                tasks.create_task(each())
+
+    return lead
+
+
+async def _publish(api: Api, namespace: str, options: Options) -> None:
+    async def apply(name: str) -> None:
+        data = {"format": "1", "options": msgspec.json.encode(options, order="deterministic").decode()}
+        metadata = {"namespace": namespace, "name": name, "labels": OWN_LABELS}
+        await api.apply(CONFIG_MAPS, {"metadata": metadata, "data": data})
+
+    retrying = WorkQueue[str]("reload-options", apply, workers=1)
+    retrying.add(OPTIONS_CONFIG_MAP)
+    await retrying.run()
+
+
+async def _clean_up(api: Api, own_namespace: str) -> Sequence[str]:
+    lines = await JobRecreator(api.managed_by(FIELD_MANAGER), own_namespace).finish_all()
+    await api.delete(CONFIG_MAPS, own_namespace, OPTIONS_CONFIG_MAP)
+    return [
+        *lines,
+        "left the reload-hash and reload-state annotations: removing a hash would restart its workload",
+        f"left Secret {own_namespace}/{KEY_SECRET}, so that a later install catches up on changes",
+    ]
+
+
+def _plurals(group: str) -> list[str]:
+    return [kind.plural for kind in KINDS if kind.group == group]
+
+
+FEATURE = Feature(
+    "reload",
+    "Roll workloads when their ConfigMaps or Secrets change.",
+    ReloadSettings,
+    hooks=_hooks,
+    controller=_controller,
+    permissions=[
+        Permission(BOTH_HALVES, "", ["configmaps", "secrets"], ["get", "list", "watch"]),
+        Permission(BOTH_HALVES, "", ["secrets"], ["create"], own_namespace=True),
+        Permission(BOTH_HALVES, "", ["secrets"], ["update"], [KEY_SECRET], own_namespace=True),
+        Permission(["webhook"], ARGO_ROLLOUT.group, [ARGO_ROLLOUT.plural], ["get"]),
+        *(
+            Permission(["controller"], group, _plurals(group), ["list", "watch", "patch"])
+            for group in dict.fromkeys(kind.group for kind in KINDS)
+        ),
+        Permission(["controller"], "batch", ["cronjobs"], ["get"]),
+        Permission(["controller"], "batch", ["jobs"], ["get", "create", "delete"]),
+        Permission(["controller"], "", ["namespaces"], ["list", "watch"]),
+        Permission(["controller"], "", ["secrets"], ["delete"], own_namespace=True),
+        Permission(
+            ["controller"],
+            "",
+            ["configmaps"],
+            ["create", "patch", "delete"],
+            [OPTIONS_CONFIG_MAP],
+            own_namespace=True,
+        ),
+    ],
+    clean_up=_clean_up,
+    observes=True,
+)

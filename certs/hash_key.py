@@ -1,0 +1,63 @@
+"""The secret key of the reload hash, shared by all replicas through a Secret."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+
+import structlog
+
+from cluster.api import Api
+from cluster.informer import Informer
+from cluster.own_secret import Data, agree_on, data_of
+from cluster.queue import WorkQueue
+from cluster.resources import SECRETS
+from rules.reload.hashing import HashKey
+
+KEY_SECRET = "tidegate-reload-key"
+_KEY_BYTES = 32
+log = structlog.get_logger()
+
+
+def key_in(data: Data) -> HashKey | None:
+    return HashKey(data["key"]) if len(data.get("key", b"")) >= _KEY_BYTES else None
+
+
+class KeyKeeper:
+    """A deleted key is put back from memory. Without `store`, a key made here stays in memory."""
+
+    def __init__(self, api: Api, namespace: str, *, store: bool) -> None:
+        self.key = HashKey(secrets.token_bytes(_KEY_BYTES))
+        self.agreed = asyncio.Event()
+        self.on_change: list[Callable[[], None]] = []
+        self._api = api
+        self._namespace = namespace
+        self._store = store
+        self._secret = Informer(
+            api,
+            SECRETS,
+            lambda secret: key_in(data_of(secret)),
+            namespace=namespace,
+            fields=f"metadata.name={KEY_SECRET}",
+        )
+
+    async def run(self) -> None:
+        queue = WorkQueue[str]("reload-key", self._agree, workers=1)
+        self._secret.subscribe(lambda *_: queue.add(KEY_SECRET))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._secret.run())
+            await self._secret.synced.wait()
+            queue.add(KEY_SECRET)
+            await queue.run()
+
+    async def _agree(self, name: str) -> None:
+        stored = key_in(await agree_on(self._api, self._namespace, name, self._wanted))
+        if stored and stored != self.key:
+            self.key = stored
+            if self.agreed.is_set():
+                log.warning("reload key replaced; workloads get a new baseline", key_id=stored.id)
+            for changed in self.on_change:
+                changed()
+        self.agreed.set()
+
+    def _wanted(self, stored: Data) -> Data:
+        return stored if key_in(stored) or not self._store else {"format": b"1", "key": self.key.secret}

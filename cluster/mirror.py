@@ -1,0 +1,91 @@
+"""Several kinds of object, cached, with live reads for when a cache may be behind."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+from typing import Generic, TypeAlias, TypeVar
+
+from prometheus_client import Counter
+
+from cluster.api import Api, Json
+from cluster.errors import ClusterError, Unreachable
+from cluster.informer import Informer, Key
+from cluster.resources import Resource
+
+T = TypeVar("T")
+_Address: TypeAlias = tuple[str, str]
+
+_READ_SECONDS = 10
+_LIVE_READS = Counter("tidegate_live_reads_total", "Reads that went past the cache, by result.", ["result"])
+_READ, _FAILED = _LIVE_READS.labels("ok"), _LIVE_READS.labels("failed")
+
+
+class Mirror(Generic[T]):
+    """An object's id is `kind/name`, with the kind as named in `resources`."""
+
+    def __init__(
+        self, api: Api, resources: Mapping[str, Resource], reduce: Callable[[Json], T | None]
+    ) -> None:
+        self.informers = {kind: Informer(api, resource, reduce) for kind, resource in resources.items()}
+        self._api = api
+        self._reduce = reduce
+        self._names: dict[tuple[str, str], set[str]] = {}
+        self._under_way: dict[_Address, asyncio.Task[T | ClusterError | None]] = {}
+        self._next: dict[_Address, asyncio.Task[T | ClusterError | None]] = {}
+        for kind in resources:
+            self.informers[kind].subscribe(self._namer(kind))
+
+    def names(self, namespace: str, kind: str) -> Collection[str]:
+        return self._names.get((namespace, kind), ())
+
+    def cached(self, namespace: str, ids: Collection[str]) -> dict[str, T | None]:
+        split = ((each, *each.split("/", 1)) for each in ids)
+        return {each: self.informers[kind].get((namespace, name)) for each, kind, name in split}
+
+    async def live(self, namespace: str, ids: Collection[str]) -> dict[str, T | None]:
+        """Each object as it was at some moment after this call."""
+        found = await self.live_within(None, namespace, ids)
+        if unread := sorted(set(ids) - found.keys()):
+            raise Unreachable(f"could not read {', '.join(unread)} in {namespace}")
+        return found
+
+    async def live_within(
+        self, seconds: float | None, namespace: str, ids: Collection[str]
+    ) -> dict[str, T | None]:
+        """As `live`, leaving out what was refused or came too late."""
+        reads = {each: self._next_read((namespace, each)) for each in ids}
+        if reads:
+            await asyncio.wait(reads.values(), timeout=seconds)
+        answers = {each: read.result() for each, read in reads.items() if read.done()}
+        found = {each: answer for each, answer in answers.items() if not isinstance(answer, ClusterError)}
+        _READ.inc(len(found))
+        _FAILED.inc(len(reads) - len(found))
+        return found
+
+    def _next_read(self, address: _Address) -> asyncio.Task[T | ClusterError | None]:
+        """Callers share a read that has not begun. One already under way may hold older content."""
+        if address not in self._next:
+            self._next[address] = asyncio.create_task(self._read(address))
+        return self._next[address]
+
+    async def _read(self, address: _Address) -> T | ClusterError | None:
+        if earlier := self._under_way.get(address):
+            await asyncio.wait([earlier])
+        self._under_way[address] = self._next.pop(address)
+        kind, _, name = address[1].partition("/")
+        try:
+            async with asyncio.timeout(_READ_SECONDS):
+                obj = await self._api.find(self.informers[kind].resource, address[0], name)
+            return None if obj is None else self._reduce(obj)
+        except (ClusterError, TimeoutError) as error:
+            return ClusterError(str(error))
+        finally:
+            del self._under_way[address]
+
+    def _namer(self, kind: str) -> Callable[[Key, T | None, T | None], None]:
+        def changed(key: Key, _old: T | None, new: T | None) -> None:
+            names = self._names.setdefault((key[0], kind), set())
+            (names.discard if new is None else names.add)(key[1])
+            if not names:
+                del self._names[key[0], kind]
+
+        return changed

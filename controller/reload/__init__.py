@@ -1,0 +1,1 @@
+"""Rolls workloads whose config changed."""

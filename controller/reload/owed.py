@@ -1,0 +1,47 @@
+"""The writes that follow a reload: a CronJob's run and an Argo restart. Each is harmless to repeat."""
+
+import contextlib
+from datetime import UTC, datetime
+
+from cluster.api import Api
+from cluster.errors import Conflict, NotFound
+from cluster.events import Recorder
+from cluster.resources import JOBS
+from controller.reload.workloads import resource_of
+from rules.objects import dig
+from rules.reload.jobs import allows_overlap, is_active_run, run_of
+from rules.reload.kinds import ARGO_ROLLOUT, CRON_JOB
+from rules.reload.workload import Workload
+
+
+async def pay(api: Api, recorder: Recorder, workload: Workload, owed: str) -> bool:
+    """False if it must be tried again later."""
+    if workload.kind is CRON_JOB:
+        return not workload.intent.rerun or await _run_once(api, recorder, workload, owed)
+    if workload.intent.restart and owed.isdecimal():
+        patch = {"spec": {"restartAt": datetime.fromtimestamp(int(owed), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}}
+        with contextlib.suppress(NotFound):
+            await api.merge_patch(
+                resource_of(ARGO_ROLLOUT), workload.namespace, workload.via or workload.name, patch
+            )
+    return True
+
+
+async def _run_once(api: Api, recorder: Recorder, workload: Workload, suffix: str) -> bool:
+    cron_job = await api.get(resource_of(CRON_JOB), workload.namespace, workload.name)
+    if dig(cron_job, "spec", "suspend"):
+        recorder.record(cron_job, "RerunSkipped", "No Job was started: the CronJob is suspended.")
+        return True
+    job = run_of(cron_job, suffix)
+    name = job["metadata"]["name"]
+    if not allows_overlap(cron_job):
+        # status.active lists scheduled runs only.
+        for other in await api.list(JOBS, workload.namespace):
+            if is_active_run(other, cron_job) and other["metadata"]["name"] != name:
+                message = f"The rerun waits for Job {other['metadata']['name']}, as concurrencyPolicy asks."
+                recorder.record(cron_job, "RerunWaiting", message, once=True)
+                return False
+    with contextlib.suppress(Conflict):
+        await api.create(JOBS, job)
+        recorder.record(cron_job, "Rerun", f"Started Job {name} with the new config.")
+    return True

@@ -1,0 +1,170 @@
+"""Compares a workload's config with what its pods were started with, and rolls it when they differ."""
+
+import time
+from functools import partial
+
+from msgspec.structs import replace
+from prometheus_client import Gauge
+
+from certs.hash_key import KeyKeeper
+from cluster.informer import Key
+from cluster.mirror import Mirror
+from cluster.queue import WorkQueue
+from controller.reload.slots import Slots
+from controller.reload.workloads import WorkloadKey, Workloads, holder_of, key_of
+from controller.reload.writers import Writer
+from rules.reload import pacing
+from rules.reload.following import Comparison, candidates, comparable, compare
+from rules.reload.hashing import HashKey
+from rules.reload.sources import Source
+from rules.reload.stamping import TOO_LARGE, Marks, baseline, rolled
+from rules.reload.state import LastRoll
+from rules.reload.workload import Workload
+
+_OWED_POLL_SECONDS = 3
+_PENDING = Gauge("tidegate_reload_pending_workloads", "Workloads with a config change yet to be rolled out.")
+_BACKED_OFF = Gauge("tidegate_reload_backed_off_workloads", "Workloads held back because a source flaps.")
+
+
+class Reloader:
+    def __init__(
+        self,
+        workloads: Workloads,
+        sources: Mirror[Source],
+        keeper: KeyKeeper,
+        writer: Writer,
+        pace: pacing.Pace,
+        limit: tuple[int, float],
+    ) -> None:
+        """`limit` is how many rollouts may be under way, and for how long each counts."""
+        self.queue = WorkQueue[WorkloadKey]("reload", self._reconcile, workers=16)
+        self._workloads = workloads
+        self._sources = sources
+        self._keeper = keeper
+        self._writer = writer
+        self._pace = pace
+        self._slots = Slots(*limit, self.queue.add)
+        self._waits: dict[WorkloadKey, pacing.Wait] = {}
+        self._stirred: dict[WorkloadKey, float] = {}
+        _PENDING.set_function(lambda: len(self._waits))
+        _BACKED_OFF.set_function(lambda: sum(pacing.backoff_of(w, pace) > 0 for w in self._waits.values()))
+        for informer in workloads.informers.values():
+            informer.subscribe(self._workload_changed)
+        for kind, each in sources.informers.items():
+            each.subscribe(partial(self._source_changed, kind))
+        if workloads.namespaces:
+            workloads.namespaces.subscribe(lambda key, *_: self._enqueue(workloads.within(key[1])))
+        keeper.on_change.append(lambda: self._enqueue(workloads.all()))
+
+    def _enqueue(self, keys: list[WorkloadKey]) -> None:
+        for key in keys:
+            self.queue.add(key)
+
+    def _source_changed(self, kind: str, source: Key, _old: Source | None, _new: Source | None) -> None:
+        self._enqueue(sorted(self._workloads.concerned_by(kind, source)))
+
+    def _workload_changed(self, _: Key, old: Workload | None, new: Workload | None) -> None:
+        for workload in filter(None, (old, new)):
+            self._enqueue([holder_of(workload), key_of(workload)])
+        if either := new or old:
+            self._slots.observe(key_of(either), new)
+
+    async def _reconcile(self, key: WorkloadKey) -> float | None:
+        cached = self._workloads.get(key)
+        workload = self._writer.view(key, cached)
+        if cached and not workload:
+            return None
+        if workload is None or not workload.intent.rules or workload.refers_to:
+            self._stop_waiting(key)
+            self._stirred.pop(key, None)
+            if workload and workload.state:
+                await self._writer.note(workload, Marks(workload.stamp, None))
+            return None
+        if workload.state and workload.state.owed and await self._writer.pay(workload, workload.state.owed):
+            return await self._note(workload, Marks(workload.stamp, replace(workload.state, owed="")))
+        again = await self._follow(key, workload, self._keeper.key)
+        is_owing = workload.state and workload.state.owed
+        return min(again or _OWED_POLL_SECONDS, _OWED_POLL_SECONDS) if is_owing else again
+
+    async def _follow(self, key: WorkloadKey, workload: Workload, hash_key: HashKey) -> float | None:
+        wanted = candidates(workload, partial(self._sources.names, workload.namespace))
+        sources = self._sources.cached(workload.namespace, wanted)
+        found = compare(workload, sources, hash_key)
+        if state := comparable(workload.state, hash_key):
+            # The webhook reads live, so a difference may only mean that our cache is behind.
+            doubtful = {each for each in wanted if found.known.get(each) != state.sources.get(each)}
+            doubtful |= set(found.missing)
+            if found.changed and self._wait_for(key, workload, found) <= 0:
+                doubtful |= set(found.changed)
+            if doubtful:
+                live = await self._sources.live(workload.namespace, doubtful)
+                found = compare(workload, sources | live, hash_key)
+        noted = baseline(workload, found, hash_key)
+        if noted.state != workload.state:
+            return await self._note(workload, noted)
+        self._warn_of_missing(workload, found)
+        if not found.changed:
+            self._stop_waiting(key)
+            return None
+        remaining = self._wait_for(key, workload, found)
+        if found.missing or remaining > 0:
+            self._slots.leave_queue(key)
+            return None if found.missing else remaining
+        # It fell due between the two looks, so it has not been confirmed.
+        return await self._roll(key, workload, found, hash_key) if doubtful >= set(found.changed) else 0
+
+    async def _roll(
+        self, key: WorkloadKey, workload: Workload, found: Comparison, hash_key: HashKey
+    ) -> float | None:
+        now = int(time.time())
+        marks = rolled(
+            workload, found, hash_key, LastRoll(tuple(found.changed), now, self._waits[key].streak + 1)
+        )
+        if not self._fits(workload, marks):
+            return None
+        if (later := self._slots.take(key, workload.generation)) is not None:
+            return later
+        try:
+            await self._writer.roll(workload, marks, found.changed)
+        except BaseException:
+            self._slots.release(key)
+            raise
+        del self._waits[key]
+        return None
+
+    async def _note(self, workload: Workload, marks: Marks) -> float | None:
+        if not self._fits(workload, marks):
+            return None
+        await self._writer.note(workload, marks)
+        return 0
+
+    def _fits(self, workload: Workload, marks: Marks) -> bool:
+        if not (fits := marks.fit(workload)):
+            self._writer.tell(workload, "ReloadRefused", f"Not followed: {TOO_LARGE}.", warning=True)
+        return fits
+
+    def _wait_for(self, key: WorkloadKey, workload: Workload, found: Comparison) -> float:
+        """Seconds until the change is due."""
+        now = time.time()
+        streak = pacing.streak_at(now, workload.last_roll, self._stirred.get(key, 0))
+        wait = self._waits[key] = pacing.noticed(self._waits.get(key), found.current, now, streak)
+        if delay := pacing.backoff_of(wait, self._pace):
+            message = (
+                f"Rolled {wait.streak} times in quick succession, and {', '.join(found.changed)} changed "
+                f"again: waiting {delay:g} s longer. It will end on the last value."
+            )
+            self._writer.tell(workload, "ReloadBackedOff", message, warning=True)
+        return pacing.due_at(wait, self._pace, workload.intent.settle) - now
+
+    def _stop_waiting(self, key: WorkloadKey) -> None:
+        self._slots.leave_queue(key)
+        if (wait := self._waits.pop(key, None)) and wait.streak:
+            self._stirred[key] = time.time()
+
+    def _warn_of_missing(self, workload: Workload, found: Comparison) -> None:
+        if found.missing and (found.changed or found.current.keys() & found.missing):
+            message = (
+                f"{', '.join(found.missing)} is required, but it or a required key is missing. New pods "
+                "could not start, so nothing is rolled until it is back."
+            )
+            self._writer.tell(workload, "SourceMissing", message, warning=True)

@@ -1,0 +1,108 @@
+"""The cache of workloads, indexed by the sources that concern them."""
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+from typing import TypeAlias
+
+from cluster.api import Api
+from cluster.informer import Informer, Key
+from cluster.resources import NAMESPACES, Resource, resource_for
+from rules.objects import Json, dig, labels_of, namespace_of
+from rules.reload.following import named_sources, patterns_of
+from rules.reload.intent import read_intent
+from rules.reload.kinds import ARGO_ROLLOUT, DEPLOYMENT, KINDS, Kind
+from rules.reload.options import Options
+from rules.reload.values import matches
+from rules.reload.workload import Workload, read_workload, state_text_of, under
+from rules.selectors import selects
+
+WorkloadKey: TypeAlias = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+
+def resource_of(kind: Kind) -> Resource:
+    return resource_for(kind.api_version, kind.name)
+
+
+def key_of(workload: Workload) -> WorkloadKey:
+    return workload.kind.name, workload.namespace, workload.name
+
+
+def holder_of(workload: Workload) -> WorkloadKey:
+    """The object that has this workload's pod template."""
+    return (
+        (DEPLOYMENT.name, workload.namespace, workload.refers_to) if workload.refers_to else key_of(workload)
+    )
+
+
+class Workloads:
+    def __init__(self, api: Api, options: Options) -> None:
+        self._options = options
+        indexes = {"source": _source_terms, "namespace": _namespace_terms, "borrows": _borrowed_terms}
+        self.informers = {
+            kind.name: Informer(
+                api, resource_of(kind), partial(self._reduce, kind), indexes=indexes, optional=kind.custom
+            )
+            for kind in KINDS
+            if kind.name.lower() not in options.skip_kinds
+        }
+        self.namespaces = Informer(api, NAMESPACES, self._selected) if options.namespace_selector else None
+
+    def get(self, key: WorkloadKey) -> Workload | None:
+        informer = self.informers.get(key[0])
+        workload = informer.get(key[1:]) if informer else None
+        if workload is None or (self.namespaces and not self.namespaces.get(("", key[1]))):
+            return None
+        if workload.kind is DEPLOYMENT and (rollouts := self.informers.get(ARGO_ROLLOUT.name)):
+            return under(next(iter(rollouts.by("borrows", key[1:])), None), workload)
+        return workload
+
+    def concerned_by(self, kind: str, source: Key) -> set[WorkloadKey]:
+        namespace, name = source
+        concerned = set()
+        for informer in self.informers.values():
+            for workload in informer.by("source", (namespace, f"{kind}/{name}")):
+                concerned.add(holder_of(workload))
+            for workload in informer.by("source", (namespace, kind)):
+                if any(matches(pattern, name) for pattern in patterns_of(workload, kind)):
+                    concerned.add(holder_of(workload))
+        return concerned
+
+    def within(self, namespace: str) -> list[WorkloadKey]:
+        return [
+            key_of(each)
+            for informer in self.informers.values()
+            for each in informer.by("namespace", namespace)
+        ]
+
+    def all(self) -> list[WorkloadKey]:
+        return [(kind, *key) for kind, informer in self.informers.items() for key in informer.items]
+
+    def _reduce(self, kind: Kind, obj: Json) -> Workload | None:
+        if not self._options.covers(namespace_of(obj)) or dig(obj, "metadata", "deletionTimestamp"):
+            return None
+        intent, _ = read_intent(obj, kind, self._options)
+        # Any Deployment may be lending its template to an Argo Rollout.
+        if intent.rules or state_text_of(obj) or kind is DEPLOYMENT:
+            return read_workload(obj, kind, namespace_of(obj), intent)
+        return None
+
+    def _selected(self, namespace: Json) -> bool | None:
+        return selects(self._options.namespace_selector, labels_of(namespace)) or None
+
+
+def _source_terms(workload: Workload) -> Iterator[Hashable]:
+    is_lent = workload.state and workload.state.via
+    for source in named_sources(workload).union(workload.references if is_lent else ()):
+        yield workload.namespace, source
+    for kind in workload.intent.rules:
+        if patterns_of(workload, kind):
+            yield workload.namespace, kind
+
+
+def _namespace_terms(workload: Workload) -> list[Hashable]:
+    return [workload.namespace]
+
+
+def _borrowed_terms(workload: Workload) -> list[Hashable]:
+    return [(workload.namespace, workload.refers_to)] if workload.refers_to else []

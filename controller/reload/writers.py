@@ -1,0 +1,128 @@
+"""The controller's writes, and the stand-in for them under `--observe`."""
+
+from typing import Protocol
+
+import structlog
+from msgspec.structs import replace
+from prometheus_client import Counter
+
+from cluster.api import Api
+from cluster.errors import ApiError, Conflict, NotFound
+from cluster.events import Recorder
+from controller.reload.jobs import JobRecreator
+from controller.reload.owed import pay
+from controller.reload.workloads import WorkloadKey, key_of, resource_of
+from rules.reload.kinds import JOB
+from rules.reload.stamping import Marks
+from rules.reload.workload import Workload
+
+_RELOADS = Counter("tidegate_reloads_total", "Workloads rolled because their config changed.", ["kind"])
+log = structlog.get_logger()
+
+
+class Writer(Protocol):
+    def view(self, key: WorkloadKey, cached: Workload | None) -> Workload | None:
+        """The workload as our own writes left it, or None while the cache has yet to show them."""
+
+    async def note(self, workload: Workload, marks: Marks) -> None: ...
+
+    async def roll(self, workload: Workload, marks: Marks, changed: list[str]) -> None: ...
+
+    async def pay(self, workload: Workload, owed: str) -> bool: ...
+
+    def tell(self, workload: Workload, reason: str, message: str, *, warning: bool) -> None: ...
+
+
+class ClusterWriter:
+    def __init__(self, api: Api, recorder: Recorder, jobs: JobRecreator) -> None:
+        self._api = api
+        self._recorder = recorder
+        self._jobs = jobs
+        self._outdated: dict[WorkloadKey, str] = {}
+
+    def view(self, key: WorkloadKey, cached: Workload | None) -> Workload | None:
+        if cached and cached.version == self._outdated.get(key):
+            return None
+        self._outdated.pop(key, None)
+        return cached
+
+    async def note(self, workload: Workload, marks: Marks) -> None:
+        await self._patch(workload, marks)
+        sources = list(marks.state.sources) if marks.state else []
+        _log_action(workload, "Baseline" if marks.state else "Unfollowed", sources)
+
+    async def roll(self, workload: Workload, marks: Marks, changed: list[str]) -> None:
+        if workload.kind is not JOB:
+            await self._patch(workload, marks)
+        else:
+            try:
+                if not await self._jobs.begin(workload, marks):
+                    return
+            except ApiError as error:
+                self._tell_refusal(workload, error)
+                raise
+        _RELOADS.labels(workload.kind.name).inc()
+        message = f"Reloaded because {', '.join(changed)} changed"
+        message += f"; {workload.caveat}." if workload.caveat and not workload.via else "."
+        self._recorder.record(
+            workload.subject, "Reloaded", message, announce=True, sources=changed, hash=marks.stamp
+        )
+
+    async def pay(self, workload: Workload, owed: str) -> bool:
+        try:
+            return await pay(self._api, self._recorder, workload, owed)
+        except ApiError as error:
+            self._tell_refusal(workload, error)
+            raise
+
+    def tell(self, workload: Workload, reason: str, message: str, *, warning: bool) -> None:
+        self._recorder.record(workload.subject, reason, message, warning=warning, once=True)
+
+    async def _patch(self, workload: Workload, marks: Marks) -> None:
+        try:
+            patched = await self._api.merge_patch(
+                resource_of(workload.kind), workload.namespace, workload.name, marks.as_merge_patch(workload)
+            )
+        except ApiError as error:
+            self._tell_refusal(workload, error)
+            raise
+        if patched["metadata"]["resourceVersion"] == workload.version:
+            raise Conflict(409, {"message": "another webhook undid the patch"})
+        self._outdated[key_of(workload)] = workload.version
+
+    def _tell_refusal(self, workload: Workload, error: ApiError) -> None:
+        if not isinstance(error, Conflict | NotFound):
+            self.tell(workload, "ReloadRefused", f"Left as it is, to be tried again: {error}", warning=True)
+
+
+class Observer:
+    """Keeps in memory what would have been written, and logs it."""
+
+    def __init__(self) -> None:
+        self._imagined: dict[WorkloadKey, tuple[str, Marks]] = {}
+
+    def view(self, key: WorkloadKey, cached: Workload | None) -> Workload | None:
+        template, marks = self._imagined.get(key, ("", None))
+        if cached and marks and template == cached.template:
+            return replace(cached, stamp=marks.stamp, state=marks.state)
+        self._imagined.pop(key, None)
+        # The webhook would have stamped the new template with the config of that moment.
+        return replace(cached, state=None) if cached and marks else cached
+
+    async def note(self, workload: Workload, marks: Marks) -> None:
+        self._imagined[key_of(workload)] = workload.template, marks
+
+    async def roll(self, workload: Workload, marks: Marks, changed: list[str]) -> None:
+        await self.note(workload, marks)
+        _log_action(workload, "WouldReload", changed)
+
+    async def pay(self, workload: Workload, owed: str) -> bool:
+        return True
+
+    def tell(self, workload: Workload, reason: str, message: str, *, warning: bool) -> None:
+        _log_action(workload, reason, [], message=message)
+
+
+def _log_action(workload: Workload, reason: str, sources: list[str], **fields: str) -> None:
+    where = {"kind": workload.kind.name, "namespace": workload.namespace, "name": workload.name}
+    log.info("action", reason=reason, sources=sources, **where, **fields)

@@ -1,0 +1,1 @@
+"""When a workload must roll because its ConfigMaps or Secrets changed."""

@@ -1,0 +1,112 @@
+"""Which sources a workload follows, and how they compare with what its pods were started with."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from rules.reload.hashing import HashKey, scope_of
+from rules.reload.intent import Rule
+from rules.reload.references import WHOLE, Use
+from rules.reload.sources import Source, Sources
+from rules.reload.state import MISSING, PENDING, State
+from rules.reload.values import is_object_name, matches, matches_only_itself
+from rules.reload.workload import Workload
+
+
+@dataclass
+class Comparison:
+    """`current` is what new pods would get. `known` is the stored state with all learnt since that
+    needs no rollout. `missing` sources are required, and may be in use by running pods."""
+
+    current: dict[str, str] = field(default_factory=dict)
+    known: dict[str, str] = field(default_factory=dict)
+    changed: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+def named_sources(workload: Workload) -> set[str]:
+    """Those that the workload names outright, whether or not they exist."""
+    rules = workload.intent.rules
+    listed = {
+        f"{kind}/{name}"
+        for kind, rule in rules.items()
+        for name in (*rule.listed, *rule.extras)
+        if is_object_name(name)
+    }
+    return listed | {source for source in workload.references if source.partition("/")[0] in rules}
+
+
+def patterns_of(workload: Workload, kind: str) -> list[str]:
+    rule = workload.intent.rules.get(kind, Rule())
+    return [pattern for pattern in rule.listed if not matches_only_itself(pattern)]
+
+
+def candidates(workload: Workload, existing: Callable[[str], Iterable[str]]) -> set[str]:
+    """Every source that can matter. `existing(kind)` gives the names in the workload's namespace."""
+    found = named_sources(workload)
+    for kind in workload.intent.rules:
+        if patterns := patterns_of(workload, kind):
+            found |= {f"{kind}/{name}" for name in existing(kind) if _any_match(patterns, name)}
+    return found
+
+
+def use_of(workload: Workload, source_id: str, source: Source | None, *, was_followed: bool) -> Use | str:
+    """How much of a source is followed, or why it is not."""
+    kind, _, name = source_id.partition("/")
+    rule, referenced = workload.intent.rules.get(kind, Rule()), workload.references.get(source_id)
+    if source and source.ignored:
+        return "it is marked as ignored, or is outside the resource selector"
+    if _any_match(rule.excluded, name):
+        return "the workload excludes it"
+    is_listed = _any_match(rule.listed, name)
+    if name in rule.extras or (is_listed and (source or referenced)):
+        return WHOLE.joined(referenced) if referenced else WHOLE
+    if is_listed:
+        return "it is listed, but does not exist"
+    if referenced and (rule.auto or (rule.search and (source.matches if source else was_followed))):
+        return referenced
+    return "it has no match annotation" if referenced and rule.search else "the workload does not ask for it"
+
+
+def comparable(state: State | None, key: HashKey) -> State | None:
+    return state if state and state.key == key.id else None
+
+
+def compare(workload: Workload, sources: Sources, key: HashKey) -> Comparison:
+    stored = state.sources if (state := comparable(workload.state, key)) else {}
+    result = Comparison()
+    for source_id in sorted(sources.keys() | stored.keys()):
+        source, before = sources.get(source_id), stored.get(source_id, "")
+        use = use_of(workload, source_id, source, was_followed=bool(before))
+        is_met = source_id not in sources or workload.references.get(source_id, WHOLE).is_met_by(source)
+        if not is_met and before != PENDING:
+            result.missing.append(source_id)
+        if isinstance(use, str):
+            # Remembered, so that a listed source deleted and made anew is compared with what it was.
+            if before and source is None and _is_listed(workload, source_id):
+                result.known[source_id] = before
+        elif not is_met:
+            result.current[source_id], result.known[source_id] = PENDING, before or MISSING
+        else:
+            now = result.current[source_id] = key.entry(workload.namespace, source_id, use, source)
+            differs = before != now and _differs(workload, source_id, source, before, key)
+            result.known[source_id] = before if differs else now
+            result.changed += [source_id] if differs else []
+    return result
+
+
+def _differs(workload: Workload, source_id: str, source: Source | None, before: str, key: HashKey) -> bool:
+    """Judged on the keys that `before` covered. If those are no longer known, there is nothing to judge."""
+    for use in (WHOLE, workload.references.get(source_id, WHOLE)):
+        if before.startswith(f"{scope_of(use)}:"):
+            return before != key.entry(workload.namespace, source_id, use, source)
+    return False
+
+
+def _is_listed(workload: Workload, source_id: str) -> bool:
+    kind, _, name = source_id.partition("/")
+    rule = workload.intent.rules.get(kind, Rule())
+    return _any_match(rule.listed, name) and not _any_match(rule.excluded, name)
+
+
+def _any_match(patterns: Iterable[str], name: str) -> bool:
+    return any(matches(pattern, name) for pattern in patterns)

@@ -1,0 +1,128 @@
+"""What a workload's annotations ask for, in Tidegate's words, Reloader's or Wave's."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from rules.objects import Json, annotations_of, mappings_at, namespace_of
+from rules.reload import names
+from rules.reload.kinds import ARGO_ROLLOUT, CRON_JOB, JOB, Kind
+from rules.reload.options import Options
+from rules.reload.reader import Problem, Reader
+from rules.reload.sources import SOURCE_KINDS, source_kind_called
+from rules.reload.values import is_object_name, items_of
+
+
+class Rule(msgspec.Struct, frozen=True, gc=False):
+    """For one kind of source. `listed` and `excluded` are patterns; `extras` are Wave's names."""
+
+    auto: bool = False
+    search: bool = False
+    listed: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+
+    @property
+    def follows_any(self) -> bool:
+        return bool(self.auto or self.search or self.listed or self.extras)
+
+
+class Intent(msgspec.Struct, frozen=True, gc=False):
+    """With no rules, the workload is not followed. `explicit` is false where only a flag opts it in."""
+
+    rules: Mapping[str, Rule] = {}
+    explicit: bool = False
+    settle: float | None = None
+    rerun: bool = False
+    restart: bool = False
+
+
+def read_intent(obj: Json, kind: Kind, options: Options) -> tuple[Intent, list[Problem]]:
+    read = Reader(annotations_of(obj), annotations_of(kind.template_of(obj)), kind)
+    read.check_keys(reloader=options.reloader)
+    opted = read.boolean(names.RELOAD)
+    rerun = kind is CRON_JOB and bool(read.boolean(names.RERUN))
+    added, left_out = _own_list(read, names.RELOAD_ON), _own_list(read, names.RELOAD_EXCEPT)
+    waves = options.wave and read.exactly_true(names.WAVE_OPT_IN, read.on_workload)
+    rules, declined = {}, set()
+    for source in SOURCE_KINDS:
+        theirs, declines = _reloaders_rule(read, source) if options.reloader else (Rule(), False)
+        declined |= {source} if declines else set()
+        rules[source] = Rule(
+            auto=bool(opted or waves or theirs.auto),
+            search=theirs.search,
+            listed=(*added[source], *theirs.listed),
+            extras=_waves_extras(read, source, namespace_of(obj)) if waves else (),
+            excluded=(*left_out[source], *theirs.excluded),
+        )
+    settle = read.duration(names.SETTLE)
+    if settle is None and options.reloader:
+        settle = read.duration(names.RELOADER_PAUSE)
+    restart = kind is ARGO_ROLLOUT and read.on_workload.get(names.RELOADER_STRATEGY) == "restart"
+
+    if opted is False or is_managed_elsewhere(obj, kind):
+        return Intent(explicit=True), read.problems
+    says_what = any(rule.follows_any for rule in rules.values())
+    for source, rule in rules.items():
+        # Running a Job again is too much to do without being asked by name.
+        by_flag = options.reload_all and source not in declined and kind is not JOB
+        if by_flag or (rerun and not says_what):
+            rules[source] = msgspec.structs.replace(rule, auto=True)
+    rules = {source: rule for source, rule in rules.items() if source not in options.skip_kinds}
+    if not any(rule.follows_any for rule in rules.values()):
+        rules = {}
+    return Intent(rules, says_what or rerun or bool(declined), settle, rerun, restart), read.problems
+
+
+def is_managed_elsewhere(obj: Json, kind: Kind) -> bool:
+    """A Job that a controller made, or a release's canary. Both inherit an opt-in that is not theirs."""
+    return any(
+        owner.get("controller") and (kind is JOB or str(owner.get("apiVersion")).startswith(names.PREFIX))
+        for owner in mappings_at(obj, "metadata", "ownerReferences")
+    )
+
+
+def _own_list(read: Reader, key: str) -> dict[str, list[str]]:
+    patterns: dict[str, list[str]] = {source: [] for source in SOURCE_KINDS}
+    for item in items_of(read.text(key)):
+        word, _, pattern = item.partition("/")
+        if (source := source_kind_called(word)) and pattern.strip():
+            patterns[source] += read.patterns(key, [pattern.strip()])
+        else:
+            read.complain(key, f"{item!r} is skipped; write configmap/NAME or secret/NAME")
+    return patterns
+
+
+def _reloaders_rule(read: Reader, source: str) -> tuple[Rule, bool]:
+    """The rule, and whether it declines `--reload-all`."""
+    typed, listing, exclusion = (
+        key.format(source) for key in (names.RELOADER_TYPED_AUTO, names.RELOADER_LIST, names.RELOADER_EXCLUDE)
+    )
+    # For each kind of source Reloader takes one of the two maps, and never merges them.
+    keys = (names.RELOADER_AUTO, typed, listing, names.RELOADER_SEARCH)
+    chosen = read.on_workload if any(key in read.on_workload for key in keys) else read.on_template
+    excluded = [name for place in read.places for name in items_of(place.get(exclusion, ""))]
+    rule = Rule(
+        auto=any([read.boolean(names.RELOADER_AUTO, chosen), read.boolean(typed, chosen)]),
+        search=read.exactly_true(names.RELOADER_SEARCH, chosen),
+        listed=tuple(read.patterns(listing, items_of(read.text(listing, chosen)), chosen)),
+        excluded=tuple(re.escape(name) for name in excluded if is_object_name(name)),
+    )
+    for name in excluded:
+        if not is_object_name(name):
+            read.complain(exclusion, f"{name!r} is skipped; give plain names, or use {names.RELOAD_EXCEPT}")
+    return rule, not rule.auto and bool(chosen.get(names.RELOADER_AUTO) or chosen.get(typed))
+
+
+def _waves_extras(read: Reader, source: str, namespace: str) -> tuple[str, ...]:
+    key, extras = names.WAVE_EXTRA.format(source), []
+    for item in items_of(read.text(key, read.on_workload)):
+        where, _, name = item.rpartition("/")
+        if where and namespace and where != namespace:
+            read.complain(key, f"{item!r} is skipped: it is in another namespace; copy it into {namespace}")
+        elif not is_object_name(name):
+            read.complain(key, f"{item!r} is skipped; give a plain name")
+        else:
+            extras.append(name)
+    return tuple(extras)

@@ -1,0 +1,30 @@
+"""The annotations that reload reads and writes."""
+
+PREFIX = "tidegate.dev/"
+RELOAD = "tidegate.dev/reload"
+RELOAD_ON = "tidegate.dev/reload-on"
+RELOAD_EXCEPT = "tidegate.dev/reload-except"
+SETTLE = "tidegate.dev/reload-settle"
+RERUN = "tidegate.dev/rerun"
+IGNORE = "tidegate.dev/ignore"
+HASH = "tidegate.dev/reload-hash"
+STATE = "tidegate.dev/reload-state"
+
+RELOADER_DOMAIN = "reloader.stakater.com/"
+RELOADER_AUTO = "reloader.stakater.com/auto"
+RELOADER_SEARCH = "reloader.stakater.com/search"
+RELOADER_MATCH = "reloader.stakater.com/match"
+RELOADER_IGNORE = "reloader.stakater.com/ignore"
+RELOADER_STRATEGY = "reloader.stakater.com/rollout-strategy"
+RELOADER_PAUSE = "deployment.reloader.stakater.com/pause-period"
+# These take the kind of source.
+RELOADER_TYPED_AUTO = "{}.reloader.stakater.com/auto"
+RELOADER_LIST = "{}.reloader.stakater.com/reload"
+RELOADER_EXCLUDE = "{}s.exclude.reloader.stakater.com/reload"
+
+WAVE_DOMAIN = "wave.pusher.com/"
+WAVE_OPT_IN = "wave.pusher.com/update-on-config-change"
+WAVE_EXTRA = "wave.pusher.com/extra-{}s"
+
+# The controller's writes carry this name, which is how the webhook tells them from a stale manifest.
+FIELD_MANAGER = "tidegate-reload"

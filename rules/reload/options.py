@@ -1,0 +1,23 @@
+"""The server settings that decide what is followed."""
+
+import msgspec
+
+from rules.objects import Json
+
+
+class Options(msgspec.Struct, frozen=True):
+    """`skip_kinds` are lower-case kinds of workload or source."""
+
+    reload_all: bool = False
+    reloader: bool = True
+    wave: bool = True
+    skip_kinds: frozenset[str] = frozenset()
+    watch_namespaces: frozenset[str] = frozenset()
+    skip_namespaces: frozenset[str] = frozenset()
+    namespace_selector: Json = {}
+    resource_selector: Json = {}
+
+    def covers(self, namespace: str) -> bool:
+        """By name; the namespace selector needs its labels."""
+        is_watched = not self.watch_namespaces or namespace in self.watch_namespaces
+        return is_watched and namespace not in self.skip_namespaces

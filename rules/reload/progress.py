@@ -1,0 +1,49 @@
+"""Whether a workload is still rolling, and whether a new stamp replaces its pods at all."""
+
+from rules.objects import Json, dig, mapping_at, mappings_at
+from rules.reload.kinds import CLONE_SET, CRON_JOB, DAEMON_SET, JOB, Kind
+
+
+def is_finished(job: Json) -> bool:
+    conditions = mappings_at(job, "status", "conditions")
+    return any(
+        each.get("type") in ("Complete", "Failed") and each.get("status") == "True" for each in conditions
+    )
+
+
+def is_rolling(obj: Json, kind: Kind) -> bool:
+    spec, status = mapping_at(obj, "spec"), mapping_at(obj, "status")
+    if kind is CRON_JOB or _waits_for_its_owner(spec):
+        return False
+    if kind is JOB:
+        return not (status.get("ready") or is_finished(obj))
+    # Argo writes this number as text.
+    if str(status.get("observedGeneration")) != str(dig(obj, "metadata", "generation")):
+        return True
+    if kind is DAEMON_SET:
+        wanted = present = status.get("desiredNumberScheduled", 0)
+        updated, available = status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0)
+    else:
+        wanted, present = spec.get("replicas", 1), status.get("replicas", 0)
+        updated, available = status.get("updatedReplicas", 0), status.get("availableReplicas", 0)
+    is_restarting = bool(spec.get("restartAt")) and spec["restartAt"] != status.get("restartedAt")
+    return bool(is_restarting or min(updated, available) < wanted or present > wanted)
+
+
+def caveat(obj: Json, kind: Kind) -> str:
+    """Why some pods may keep their old config after a stamp, or nothing."""
+    spec = mapping_at(obj, "spec")
+    if kind is CLONE_SET and str(dig(spec, "updateStrategy", "type")).startswith("InPlace"):
+        return "its in-place update strategy changes the annotation and restarts no container"
+    return "" if kind is CRON_JOB else _waits_for_its_owner(spec)
+
+
+def _waits_for_its_owner(spec: Json) -> str:
+    strategy = mapping_at(spec, "updateStrategy")
+    if spec.get("paused") or spec.get("suspend") or strategy.get("paused"):
+        return "it is paused, so its pods change when it is resumed or its release goes on"
+    if strategy.get("type") == "OnDelete":
+        return "its update strategy is OnDelete, so each pod keeps its old config until it is deleted"
+    if (dig(strategy, "rollingUpdate", "partition") or strategy.get("partition") or "0%") != "0%":
+        return "its partition keeps some pods on their old config"
+    return ""

@@ -1,0 +1,49 @@
+"""A ConfigMap or Secret, reduced to what reload needs. No value is kept."""
+
+import binascii
+import hashlib
+import sys
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import msgspec
+
+from rules.objects import Json, annotations_of, labels_of, mapping_at
+from rules.reload import names
+from rules.reload.options import Options
+from rules.reload.values import boolean
+from rules.selectors import selects
+
+CONFIG_MAP, SECRET = "configmap", "secret"
+SOURCE_KINDS = (CONFIG_MAP, SECRET)
+
+
+class Source(msgspec.Struct, frozen=True, gc=False):
+    """`digests` are unkeyed, so they never leave memory. `matches` answers Reloader's search."""
+
+    digests: dict[str, bytes]
+    ignored: bool = False
+    matches: bool = False
+
+
+Sources: TypeAlias = Mapping[str, Source | None]
+"""By id, such as `configmap/app`, within one namespace. None is a source that does not exist."""
+
+
+def source_kind_called(word: str) -> str | None:
+    singular = word.strip().lower().removesuffix("s")
+    return {"cm": CONFIG_MAP, CONFIG_MAP: CONFIG_MAP, SECRET: SECRET}.get(singular)
+
+
+def read_source(obj: Json, options: Options) -> Source:
+    plain, encoded = ({}, "data") if obj["kind"] == "Secret" else (mapping_at(obj, "data"), "binaryData")
+    values = {key: binascii.a2b_base64(value or "") for key, value in mapping_at(obj, encoded).items()}
+    values |= {key: (value or "").encode() for key, value in plain.items()}
+    annotations = annotations_of(obj)
+    ignored = (
+        bool(boolean(annotations.get(names.IGNORE, "")))
+        or (options.reloader and annotations.get(names.RELOADER_IGNORE) == "true")
+        or not selects(options.resource_selector, labels_of(obj))
+    )
+    digests = {sys.intern(key): hashlib.sha256(value).digest() for key, value in values.items()}
+    return Source(digests, ignored, annotations.get(names.RELOADER_MATCH) == "true")

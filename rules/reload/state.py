@@ -1,0 +1,58 @@
+"""The `reload-state` annotation: the config that a workload's pods were started with."""
+
+import msgspec
+
+VERSION = 1
+# In place of a digest. Both mean that a required source or key was absent, and its arrival rolls nothing.
+PENDING = "pending"  # the newest pods wait for it
+MISSING = "missing"  # running pods may have had it, so nothing rolls until it is there
+
+
+class Alias(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """With this template and this content, the workload carried `stamp`, which may be none at all.
+
+    It lets a revert bring back the very template that a baseline found, and so its ReplicaSet.
+    """
+
+    template: str
+    content: str
+    stamp: str = ""
+
+
+class LastRoll(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Without `at`, the template was changed by its owner. `streak` counts rolls in quick succession."""
+
+    sources: tuple[str, ...] = ()
+    at: int = 0
+    streak: int = 0
+
+
+class State(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """`via` names the Argo Rollout that refers to this Deployment.
+
+    `owed` stands for a write to another object that must still follow: a CronJob's run, or a restart.
+    """
+
+    v: int
+    key: str
+    sources: dict[str, str]
+    alias: Alias | None = None
+    last: LastRoll | None = None
+    via: str = ""
+    owed: str = ""
+
+
+_decoder = msgspec.json.Decoder(State)
+
+
+def decode_state(text: str) -> State | None:
+    """None for a state that is absent, damaged or of an unknown version. Each leads to a new baseline."""
+    try:
+        state = _decoder.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return state if state.v == VERSION else None
+
+
+def encode_state(state: State | None) -> str:
+    return msgspec.json.encode(state, order="deterministic").decode() if state else ""

@@ -1,0 +1,94 @@
+"""A workload, reduced to what reload needs."""
+
+import msgspec
+
+from rules.objects import Json, annotations_of, dig, mapping_at, name_of
+from rules.reload import names
+from rules.reload.hashing import fingerprint
+from rules.reload.intent import Intent
+from rules.reload.kinds import ARGO_ROLLOUT, DEPLOYMENT, Kind
+from rules.reload.progress import caveat, is_rolling
+from rules.reload.references import Use, references
+from rules.reload.state import LastRoll, State, decode_state
+
+# The API server refuses an object whose annotations are larger.
+_ANNOTATION_BYTES = 256 * 2**10
+
+
+class Workload(msgspec.Struct, frozen=True, gc=False):
+    """`refers_to` is the Deployment whose template an Argo Rollout borrows; `via` is that Rollout's name."""
+
+    kind: Kind
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    generation: int
+    intent: Intent
+    references: dict[str, Use]
+    template: str
+    stamp: str
+    state: State | None
+    room_for_state: int
+    rolling: bool
+    caveat: str
+    refers_to: str = ""
+    via: str = ""
+
+    @property
+    def last_roll(self) -> LastRoll | None:
+        return self.state.last if self.state else None
+
+    @property
+    def subject(self) -> Json:
+        """Enough of the object for an Event."""
+        metadata = {"namespace": self.namespace, "name": self.name, "uid": self.uid}
+        return {"apiVersion": self.kind.api_version, "kind": self.kind.name, "metadata": metadata}
+
+
+def read_workload(obj: Json, kind: Kind, namespace: str, intent: Intent) -> Workload:
+    template, metadata, annotations = kind.template_of(obj), mapping_at(obj, "metadata"), annotations_of(obj)
+    taken = sum(len(key) + len(value.encode()) for key, value in annotations.items() if key != names.STATE)
+    return Workload(
+        kind=kind,
+        namespace=namespace,
+        name=name_of(obj),
+        uid=metadata.get("uid", ""),
+        version=metadata.get("resourceVersion", ""),
+        generation=metadata.get("generation", 0),
+        intent=intent,
+        references=references(mapping_at(template, "spec")),
+        template=fingerprint(template),
+        stamp=stamp_of(obj, kind),
+        state=decode_state(state_text_of(obj)),
+        room_for_state=_ANNOTATION_BYTES - taken - len(names.STATE),
+        rolling=is_rolling(obj, kind),
+        caveat=caveat(obj, kind),
+        refers_to=borrowed_from(obj, kind).get("name", "") if borrows_a_deployment(obj, kind) else "",
+    )
+
+
+def stamp_of(obj: Json | None, kind: Kind) -> str:
+    return annotations_of(kind.template_of(obj)).get(names.HASH, "")
+
+
+def state_text_of(obj: Json | None) -> str:
+    return annotations_of(obj).get(names.STATE, "")
+
+
+def borrowed_from(obj: Json, kind: Kind) -> Json:
+    return mapping_at(obj, "spec", "workloadRef") if kind is ARGO_ROLLOUT else {}
+
+
+def borrows_a_deployment(obj: Json, kind: Kind) -> bool:
+    return bool(dig(borrowed_from(obj, kind), "kind") == DEPLOYMENT.name)
+
+
+def under(rollout: Workload | None, deployment: Workload) -> Workload:
+    """Argo rolls when the Deployment's template changes, so the Rollout's opt-in is carried out there."""
+    if rollout is None or not rollout.intent.rules or rollout.refers_to != deployment.name:
+        return deployment
+    intent = deployment.intent if deployment.intent.explicit else rollout.intent
+    return msgspec.structs.replace(
+        deployment, via=rollout.name, intent=msgspec.structs.replace(intent, restart=rollout.intent.restart)
+    )

@@ -1,0 +1,112 @@
+"""The reload webhook: stamps the current config on pods that are about to start. It never denies."""
+
+from dataclasses import dataclass
+
+from certs.hash_key import KeyKeeper
+from cluster.api import Api
+from cluster.mirror import Mirror
+from cluster.resources import resource_for
+from rules.reload import names
+from rules.reload.admission import NeedsSources, Outcome, Write, decide, not_followed, patch_for, triage
+from rules.reload.following import candidates
+from rules.reload.intent import read_intent
+from rules.reload.kinds import ARGO_ROLLOUT, KINDS, kind_of
+from rules.reload.options import Options
+from rules.reload.sources import Source
+from rules.reload.state import decode_state
+from rules.reload.workload import Workload, read_workload, under
+from webhook.hooks import Hook, namespace_term
+from webhook.review import Review, Verdict
+
+_TIMEOUT = 5
+_LIVE_READ_SECONDS = 2
+# One annotation must not be able to fan an apply out into thousands of requests.
+_MOST_LIVE_READS = 32
+_ARGO_ROLLOUTS = resource_for(ARGO_ROLLOUT.api_version, ARGO_ROLLOUT.name)
+
+
+@dataclass(frozen=True)
+class ReloadWebhook:
+    api: Api
+    sources: Mirror[Source]
+    keeper: KeyKeeper
+    options: Options
+    observe: bool
+
+    def hook(self) -> Hook:
+        kinds = [kind for kind in KINDS if kind.name.lower() not in self.options.skip_kinds]
+        terms = [namespace_term("NotIn", list(self.options.skip_namespaces))]
+        if self.options.watch_namespaces:
+            terms.append(namespace_term("In", list(self.options.watch_namespaces)))
+        return Hook(
+            "reload",
+            self.handle,
+            [resource_for(kind.api_version, kind.name) for kind in kinds],
+            mutating=True,
+            timeout=_TIMEOUT,
+            conditions=_conditions(self.options),
+            namespace_selector={
+                "matchExpressions": terms + self.options.namespace_selector.get("matchExpressions", [])
+            },
+        )
+
+    async def handle(self, review: Review) -> Verdict:
+        kind = kind_of(review.object or {})
+        if kind is None or review.object is None or not self.options.covers(review.namespace):
+            return Verdict("skipped", "reload does not handle this object")
+        by_controller = review.field_manager == names.FIELD_MANAGER
+        write = Write(kind, review.namespace, review.object, review.old_object, by_controller)
+        outcome = triage(write, self.options)
+        if isinstance(outcome, NeedsSources):
+            outcome = await self._with_sources(write, outcome)
+        state = decode_state(outcome.state)
+        audit = {"hash": outcome.stamp, "sources": ",".join(state.sources) if state else ""}
+        if self.observe:
+            return Verdict(
+                "observed", f"would be {outcome.decision}: {outcome.reason}", (), outcome.warnings, audit
+            )
+        return Verdict(outcome.decision, outcome.reason, patch_for(write, outcome), outcome.warnings, audit)
+
+    async def _with_sources(self, write: Write, need: NeedsSources) -> Outcome:
+        workload = await self._under_its_rollout(need.workload)
+        if not workload.intent.rules:
+            return not_followed(write, need.warnings)
+        wanted = candidates(workload, lambda kind: self.sources.names(write.namespace, kind))
+        # A cache may not yet hold the ConfigMap that the same apply wrote a moment ago.
+        first = sorted(wanted, key=lambda source: (source not in workload.references, source))
+        live = await self.sources.live_within(_LIVE_READ_SECONDS, write.namespace, first[:_MOST_LIVE_READS])
+        sources = self.sources.cached(write.namespace, wanted - live.keys()) | live
+        return decide(write, NeedsSources(workload, need.warnings), sources, self.keeper.key)
+
+    async def _under_its_rollout(self, workload: Workload) -> Workload:
+        via = workload.state.via if workload.state else ""
+        if not via or not (found := await self.api.find(_ARGO_ROLLOUTS, workload.namespace, via)):
+            return workload
+        intent, _ = read_intent(found, ARGO_ROLLOUT, self.options)
+        return under(read_workload(found, ARGO_ROLLOUT, workload.namespace, intent), workload)
+
+
+def _conditions(options: Options) -> dict[str, str]:
+    """In the API server, these keep every workload that has not opted in from reaching us."""
+    conditions = {
+        "not-a-controllers-job": "request.kind.kind != 'Job' || "
+        "!object.?metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))"
+    }
+    if options.reload_all:
+        return conditions
+    tests = [f"k.startsWith('{names.PREFIX}')"]
+    tests += [f"k.contains('{names.RELOADER_DOMAIN}')"] if options.reloader else []
+    tests += [f"k == '{names.WAVE_OPT_IN}'"] if options.wave else []
+    paths = ["".join(f".?{field}" for field in path) for path in [(), *sorted({k.template for k in KINDS})]]
+    places = [f"object{path}.?metadata.?annotations" for path in paths]
+    opted_in = [
+        f"{place}.orValue({{}}).exists(k, ({' || '.join(tests)}) && {place}.value()[k] != 'false')"
+        for place in places
+    ]
+    # A write that drops the annotations must not drop the stamp with them.
+    stamped = [f"oldObject.?metadata.?annotations[?'{names.STATE}'].hasValue()"]
+    stamped += [f"oldObject{path}.?metadata.?annotations[?'{names.HASH}'].hasValue()" for path in paths[1:]]
+    return {
+        "opted-in": f"{' || '.join(opted_in)} || (oldObject != null && ({' || '.join(stamped)}))",
+        **conditions,
+    }
