@@ -1,7 +1,155 @@
 """`tidegate audit`."""
 
+import sys
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import msgspec
 import typer
+
+from rules.audit import Decision, read_line
+from rules.durations import parse_duration
+from rules.reload.kinds import kind_called
+from rules.text import printable
+from tidegate.commands.options import Format, Output
+from tidegate.errors import Failure
+from tidegate.log_files import lines_of
+from tidegate.terminal import say
+
+# Rows are printed as they are read, so the widths cannot depend on them.
+_COLUMNS = {"TIME": 20, "WHO": 12, "VERB": 6, "WHAT": 30, "WEBHOOK": 10, "DECISION": 8, "WHY": 0}
+_SHORT_KINDS = {"svc": "service", "ing": "ingress"}
+
+
+def audit(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Audit logs, plain or gzip; - is stdin.")
+    ],
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Only this namespace.")] = "",
+    kind: Annotated[str, typer.Option(help="Only this kind, such as deploy.")] = "",
+    name: Annotated[str, typer.Option(help="Only objects of this name.")] = "",
+    user: Annotated[str, typer.Option(help="Only users whose name contains this.")] = "",
+    webhook: Annotated[str, typer.Option(help="Only this webhook, such as reload.")] = "",
+    decision: Annotated[str, typer.Option(help="Only these decisions, such as rolled,denied.")] = "",
+    since: Annotated[str, typer.Option(help="Only from this time on: 15m, or 2026-01-31T12:00:00Z.")] = "",
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep reading the last file as it grows.")
+    ] = False,
+    output: Output = Format.text,
+) -> None:
+    """Show Tidegate's decisions in an API server audit log."""
+    earliest, decisions = _earliest(since), {word.strip() for word in decision.split(",") if word.strip()}
+
+    def is_wanted(row: Decision) -> bool:
+        return (
+            namespace in ("", row.namespace)
+            and name in ("", row.name)
+            and webhook.removesuffix(".tidegate.dev") in ("", row.webhook)
+            and user in row.user
+            and (not decisions or row.decision in decisions)
+            and row.time >= earliest
+            and (not kind or _is_kind(kind, row.resource))
+        )
+
+    printer = _Printer(output, is_wanted, flush=follow or "-" in files)
+    failed = False
+    for position, file in enumerate(files, 1):
+        try:
+            printer.read(file, follow=follow and position == len(files))
+        except Failure as failure:
+            say(f"error: {failure}", "red", stderr=True)
+            failed = True
+    if not (printer.printed or failed):
+        say(printer.why_nothing(), stderr=True)
+    raise typer.Exit(2 if failed else 0)
+
+
+class _Printer:
+    def __init__(self, output: Format, is_wanted: Callable[[Decision], bool], *, flush: bool) -> None:
+        self.printed = 0
+        self._found = 0
+        self._output = output
+        self._is_wanted = is_wanted
+        self._flush = flush
+
+    def read(self, file: str, *, follow: bool) -> None:
+        whole = cut_off = first_cut = 0
+        try:
+            for line in filter(str.strip, lines_of(file, follow=follow)):
+                rows, is_whole = read_line(line)
+                whole, cut_off = whole + is_whole, cut_off + (not is_whole)
+                first_cut = first_cut or (0 if is_whole else whole + 1)
+                self._found += len(rows)
+                for row in filter(self._is_wanted, rows):
+                    self._print(row)
+        finally:
+            sys.stdout.flush()
+            if cut_off and whole:
+                lines = (
+                    "1 cut-off or unreadable line"
+                    if cut_off == 1
+                    else f"{cut_off} cut-off or unreadable lines"
+                )
+                say(f"{file}: skipped {lines}, the first at entry {first_cut}", "yellow", stderr=True)
+        if cut_off and not whole:
+            raise Failure(
+                f"{file}: none of its {cut_off} lines is a whole audit event. Give the log that "
+                "kube-apiserver writes with --audit-log-format=json: one JSON object a line"
+            )
+
+    def why_nothing(self) -> str:
+        if self._found:
+            return f"None of Tidegate's {self._found} decisions matches the filters."
+        return "No decision of Tidegate's was found. The audit policy must log writes at level Metadata."
+
+    def _print(self, row: Decision) -> None:
+        if self._output is Format.json:
+            text = msgspec.json.encode(row).decode()
+        else:
+            text = (
+                _aligned(_cells(row))
+                if self.printed
+                else f"{_aligned(list(_COLUMNS))}\n{_aligned(_cells(row))}"
+            )
+        self.printed += 1
+        print(text, flush=self._flush)
+
+
+def _cells(row: Decision) -> list[str]:
+    what = "/".join(filter(None, [row.namespace, row.resource, row.name]))
+    why = row.reason + (" (dry run)" if row.dry_run else "")
+    if row.code >= 400 and row.decision not in ("denied", "failed-closed"):
+        why += f" (the write then failed with {row.code})"
+    return [f"{row.time[:19]}Z", row.user, row.verb, what, row.webhook, row.decision, why]
+
+
+def _aligned(cells: Sequence[str]) -> str:
+    return "  ".join(
+        printable(cell).ljust(width) for cell, width in zip(cells, _COLUMNS.values(), strict=True)
+    )
+
+
+def _is_kind(word: str, plural: str) -> bool:
+    name = known.plural if (known := kind_called(word)) else _SHORT_KINDS.get(word.lower(), word.lower())
+    return plural in (name, f"{name}s", f"{name}es")
+
+
+def _earliest(since: str) -> str:
+    """In the log's own notation, which sorts as text."""
+    if not since:
+        return ""
+    try:
+        moment = datetime.fromisoformat(since)
+    except ValueError:
+        try:
+            moment = datetime.now(UTC) - timedelta(seconds=parse_duration(since))
+        except (ValueError, OverflowError):
+            raise Failure(
+                f"--since: {since!r} is neither like 15m nor like 2026-01-31T12:00:00Z", 2
+            ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(audit)

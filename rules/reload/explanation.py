@@ -1,0 +1,70 @@
+"""What `tidegate explain` says of a workload."""
+
+from dataclasses import dataclass
+
+from rules.objects import Json, labels_of, name_of
+from rules.reload.following import comparable, compare, use_of
+from rules.reload.hashing import HashKey
+from rules.reload.intent import is_managed_elsewhere
+from rules.reload.options import Options
+from rules.reload.references import WHOLE
+from rules.reload.sources import Sources
+from rules.reload.state import PENDING
+from rules.reload.workload import Workload
+from rules.selectors import selects
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`status` is current, changed, pending, missing, absent, new, unknown or not followed."""
+
+    source: str
+    keys: list[str] | None
+    status: str
+    note: str
+
+
+def why_not_followed(obj: Json, workload: Workload, namespace: Json, options: Options) -> str:
+    if not (options.covers(name_of(namespace)) and selects(options.namespace_selector, labels_of(namespace))):
+        return "reload does not cover its namespace"
+    if workload.kind.name.lower() in options.skip_kinds:
+        return "its kind is in --skip-kinds"
+    if is_managed_elsewhere(obj, workload.kind):
+        return "another controller made it"
+    if workload.intent.rules:
+        return ""
+    return "it opts out" if workload.intent.explicit else 'it has no tidegate.dev/reload: "true" annotation'
+
+
+def standings(workload: Workload, sources: Sources, unread: set[str], key: HashKey | None) -> list[Standing]:
+    """`unread` sources could not be read. Without the key, contents cannot be compared."""
+    stored = workload.state.sources if workload.state else {}
+    changed = compare(workload, sources, key).changed if key else []
+    rows = []
+    for source_id in sorted(sources.keys() | unread | workload.references.keys()):
+        source = sources.get(source_id)
+        use = use_of(workload, source_id, source, was_followed=source_id in stored)
+        if isinstance(use, str) and source_id not in unread:
+            rows.append(Standing(source_id, None, "not followed", use))
+            continue
+        use = WHOLE if isinstance(use, str) else use
+        if source_id in unread:
+            status, note = "unknown", "you may not read it"
+        elif not use.is_met_by(source):
+            lacks = f"key {', '.join(sorted(use.required_keys - source.digests.keys()))}" if source else "it"
+            if stored.get(source_id) == PENDING:
+                status, note = "pending", f"{lacks} does not exist yet; its arrival rolls nothing"
+            else:
+                status, note = "missing", f"{lacks} is required and gone; nothing rolls until it is back"
+        elif source_id in changed:
+            status, note = "changed", "a rollout is due, after the settle time and any backoff or limit"
+        elif source is None:
+            status, note = "absent", "it is optional; its arrival rolls the workload"
+        elif key is None:
+            status, note = "unknown", "comparing needs the right to read Tidegate's key"
+        elif source_id not in stored or not comparable(workload.state, key):
+            status, note = "new", "the controller has not noted it yet"
+        else:
+            status, note = "current", ""
+        rows.append(Standing(source_id, None if use.keys is None else sorted(use.keys), status, note))
+    return rows

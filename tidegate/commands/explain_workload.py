@@ -1,0 +1,151 @@
+"""`tidegate explain deploy/NAME`: the reload rule, run on what the cluster holds now."""
+
+import contextlib
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+import msgspec
+
+from certs.hash_key import KEY_SECRET, key_in
+from cluster.api import Api
+from cluster.errors import Forbidden
+from cluster.own_secret import data_of
+from cluster.resources import CONFIG_MAPS, NAMESPACES, SECRETS, Resource
+from controller.reload.workloads import resource_of
+from rules.objects import Json, dig, name_of
+from rules.reload.explanation import Standing, standings, why_not_followed
+from rules.reload.following import candidates, patterns_of
+from rules.reload.intent import read_intent
+from rules.reload.kinds import ARGO_ROLLOUT, DEPLOYMENT, Kind
+from rules.reload.options import Options
+from rules.reload.sources import read_source
+from rules.reload.workload import Workload, read_workload, under
+from tidegate.commands.options import Format
+from tidegate.errors import Failure
+from tidegate.features.reload import OPTIONS_CONFIG_MAP, SOURCE_RESOURCES
+from tidegate.terminal import print_table, say
+from webhook.hooks import SYSTEM_NAMESPACES
+
+
+async def explain_workload(
+    api: Api, kind: Kind, namespace: str, name: str, own_namespace: str, output: Format
+) -> None:
+    obj = await api.find(resource_of(kind), namespace, name)
+    if obj is None:
+        hint = "; for a Tidegate Rollout, use `tidegate rollout status`" if kind is ARGO_ROLLOUT else ""
+        raise Failure(
+            f"there is no {kind.name} {name!r} in namespace {namespace!r}; check the name and -n{hint}"
+        )
+    published = dig(await _if_allowed(api, CONFIG_MAPS, own_namespace, OPTIONS_CONFIG_MAP), "data", "options")
+    notes = []
+    if published:
+        options = msgspec.json.decode(published, type=Options)
+    else:
+        options = Options(skip_namespaces=frozenset([*SYSTEM_NAMESPACES, own_namespace]))
+        notes.append(
+            f"Default settings are assumed: ConfigMap {own_namespace}/{OPTIONS_CONFIG_MAP} cannot be read. "
+            "Tidegate's controller has not run with that namespace, or you lack the right."
+        )
+    workload = await _holder(api, _read(obj, kind, options), options)
+    where = await _if_allowed(api, NAMESPACES, "", namespace) or {"metadata": {"name": namespace}}
+    why_not = why_not_followed(obj, workload, where, options)
+    report = {
+        "kind": kind.name,
+        "namespace": namespace,
+        "name": name,
+        "followed": not why_not,
+        "reason": why_not,
+        "hash": workload.stamp,
+        "lastRoll": _last_roll(workload),
+        "sources": []
+        if why_not
+        else list(map(asdict, await _standings(api, workload, options, own_namespace))),
+        "warnings": [str(problem) for problem in read_intent(obj, kind, options)[1]],
+        "notes": notes + ([f"Note that {workload.caveat}."] if workload.caveat and not why_not else []),
+    }
+    if output is Format.json:
+        say(json.dumps(report, indent=2))
+    else:
+        _print(report)
+
+
+def _read(obj: Json, kind: Kind, options: Options) -> Workload:
+    return read_workload(obj, kind, obj["metadata"]["namespace"], read_intent(obj, kind, options)[0])
+
+
+async def _holder(api: Api, workload: Workload, options: Options) -> Workload:
+    """Of an Argo Rollout and the Deployment that it refers to, either may be asked about."""
+    if workload.refers_to:
+        lender = await api.find(resource_of(DEPLOYMENT), workload.namespace, workload.refers_to)
+        return under(workload, _read(lender, DEPLOYMENT, options)) if lender else workload
+    if workload.state and workload.state.via:
+        borrower = await api.find(resource_of(ARGO_ROLLOUT), workload.namespace, workload.state.via)
+        return under(_read(borrower, ARGO_ROLLOUT, options), workload) if borrower else workload
+    return workload
+
+
+async def _standings(api: Api, workload: Workload, options: Options, own_namespace: str) -> list[Standing]:
+    existing: dict[str, list[str]] = {}
+    for kind in filter(lambda kind: patterns_of(workload, kind), workload.intent.rules):
+        with contextlib.suppress(Forbidden):
+            existing[kind] = [
+                name_of(each) for each in await api.list(SOURCE_RESOURCES[kind], workload.namespace)
+            ]
+    sources, unread = {}, set()
+    for source in candidates(workload, lambda kind: existing.get(kind, ())):
+        kind, _, name = source.partition("/")
+        try:
+            found = await api.find(SOURCE_RESOURCES[kind], workload.namespace, name)
+            sources[source] = read_source(found, options) if found else None
+        except Forbidden:
+            unread.add(source)
+    key = key_in(data_of(await _if_allowed(api, SECRETS, own_namespace, KEY_SECRET) or {}))
+    return standings(workload, sources, unread, key)
+
+
+async def _if_allowed(api: Api, resource: Resource, namespace: str, name: str) -> Json | None:
+    try:
+        return await api.find(resource, namespace, name)
+    except Forbidden:
+        return None
+
+
+def _last_roll(workload: Workload) -> Json | None:
+    if (last := workload.last_roll) is None:
+        return None
+    at = datetime.fromtimestamp(last.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if last.at else None
+    return {"by": "tidegate" if at else "apply", "at": at, "sources": list(last.sources)}
+
+
+def _print(report: Json) -> None:
+    subject = f"{report['kind']} {report['namespace']}/{report['name']}"
+    say(
+        f"{subject} is followed."
+        if report["followed"]
+        else f"{subject} is not followed: {report['reason']}.",
+        "bold",
+    )
+    if report["followed"]:
+        say(f"Hash:        {report['hash'] or 'none yet; the first change adds one'}")
+        say(f"Last rolled: {_why_it_rolled(report['lastRoll'])}\n")
+    if report["sources"]:
+        print_table(["SOURCE", "KEYS", "STATUS", "NOTE"], map(_row, report["sources"]))
+    elif report["followed"]:
+        say("It uses no ConfigMap or Secret.")
+    for remark in [*(f"Warning: {warning}" for warning in report["warnings"]), *report["notes"]]:
+        say(remark, "yellow")
+
+
+def _row(source: Json) -> list[str]:
+    keys = "-" if source["status"] == "not followed" else ",".join(source["keys"] or ["all"])
+    return [source["source"], keys, source["status"], source["note"]]
+
+
+def _why_it_rolled(last: Json | None) -> str:
+    if last is None:
+        return "not since it was created or opted in"
+    sources = ", ".join(last["sources"])
+    if last["at"]:
+        return f"{last['at']}, because {sources} changed"
+    return "when its pod template was changed" + (f", together with {sources}" if sources else "")
