@@ -13,7 +13,7 @@ from rules.rollouts.providers.istio import ISTIO_GROUP
 from rules.rollouts.spec import KIND, ObjectRef
 from rules.rollouts.validation import Neighbours, argo, check_rollout, kruise, references
 from rules.rollouts.validation.neighbours import Key, key_of
-from rules.text import printable
+from rules.text import counted, printable
 from webhook.hooks import SYSTEM_NAMESPACES, Hook, namespace_term
 from webhook.review import Review, Verdict
 
@@ -39,21 +39,20 @@ _SPEC_CHANGES = {
 }
 
 
-def strategy_hooks(api: Api) -> list[Hook]:
+def strategy_hooks(api: Api, *, foreign: bool) -> list[Hook]:
     async def handle(review: Review) -> Verdict:
         return await _judge(api, review)
 
-    return [
-        Hook("rollouts", handle, [ROLLOUTS], mutating=False, fail_closed=True, conditions=_SPEC_CHANGES),
-        Hook(
-            "foreign-rollouts",
-            handle,
-            [KRUISE_ROLLOUTS, ARGO_ROLLOUTS],
-            mutating=False,
-            conditions=_SPEC_CHANGES,
-            namespace_selector={"matchExpressions": [namespace_term("NotIn", SYSTEM_NAMESPACES)]},
-        ),
-    ]
+    ours = Hook("rollouts", handle, [ROLLOUTS], mutating=False, fail_closed=True, conditions=_SPEC_CHANGES)
+    theirs = Hook(
+        "foreign-rollouts",
+        handle,
+        [KRUISE_ROLLOUTS, ARGO_ROLLOUTS],
+        mutating=False,
+        conditions=_SPEC_CHANGES,
+        namespace_selector={"matchExpressions": [namespace_term("NotIn", SYSTEM_NAMESPACES)]},
+    )
+    return [ours, theirs] if foreign else [ours]
 
 
 async def _judge(api: Api, review: Review) -> Verdict:
@@ -103,10 +102,10 @@ def _verdict(review: Review, findings: list[Finding]) -> Verdict:
     warnings = [str(finding) for finding in findings if finding.severity == "warning"][:_MOST_FINDINGS]
     audit = {"warnings": "\n".join(warnings)} if warnings else {}
     if not errors:
-        reason = f"valid, with {_counted(len(warnings), 'warning')}" if warnings else "valid"
+        reason = f"valid, with {counted(len(warnings), 'warning')}" if warnings else "valid"
         return Verdict("warned" if warnings else "allowed", reason, warnings=warnings, audit=audit)
     shown = errors[:_MOST_FINDINGS]
-    count = _counted(len(errors), "error") + (f", the first {len(shown)} shown" if shown != errors else "")
+    count = counted(len(errors), "error") + (f", the first {len(shown)} shown" if shown != errors else "")
     lines = [str(error) for error in shown]
     return Verdict(
         "denied",
@@ -119,7 +118,3 @@ def _verdict(review: Review, findings: list[Finding]) -> Verdict:
             for error in shown
         ],
     )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -107,10 +107,40 @@ settings:
   ## reload
   # Roll workloads when their ConfigMaps or Secrets change.
   reload: true
+  # Follow every workload that does not opt out, except Jobs.
+  reloadAll: false
+  # Reload only in these namespaces.
+  watchNamespaces: []
+  # Never reload in these namespaces.
+  skipNamespaces: []
+  # Reload only in namespaces with these labels.
+  namespaceSelector: ""
+  # Follow only ConfigMaps and Secrets with these labels.
+  resourceSelector: ""
+  # Kinds of workload or source to leave alone, such as jobs or secrets.
+  skipKinds: []
+  # Honour Reloader's annotations.
+  reloaderAnnotations: true
+  # Honour Wave's annotations.
+  waveAnnotations: true
+  # How long a workload's sources must be quiet before it rolls.
+  settle: "2s"
+  # The longest wait for that quiet.
+  maxWait: "30s"
+  # Reloads under way at once, across kinds; 0 is no limit.
+  maxRollouts: 20
+  # How long a stuck reload counts against that limit.
+  rolloutTimeout: "5m"
+  # Reloads of a workload in quick succession before it is backed off; 0 is never.
+  flapLimit: 5
+  # The first backoff. It doubles with each reload, up to 10m.
+  flapBackoff: "10s"
 
   ## strategies
   # Refuse Rollout strategies that cannot work.
   strategies: true
+  # Also validate Kruise's and Argo's Rollouts, failing open.
+  foreignRollouts: true
 
   ## releases
   # Carry out Rollouts.

@@ -75,11 +75,86 @@ settings:
     kind: flag
     default: true
     halves: [webhook, controller]
+  reloadAll:
+    flag: reload-all
+    kind: flag
+    default: false
+    halves: [webhook, controller]
+  watchNamespaces:
+    flag: watch-namespaces
+    kind: list
+    default: []
+    halves: [webhook, controller]
+  skipNamespaces:
+    flag: skip-namespaces
+    kind: list
+    default: []
+    halves: [webhook, controller]
+  namespaceSelector:
+    flag: namespace-selector
+    kind: text
+    default: ''
+    halves: [webhook, controller]
+  resourceSelector:
+    flag: resource-selector
+    kind: text
+    default: ''
+    halves: [webhook, controller]
+  skipKinds:
+    flag: skip-kinds
+    kind: list
+    default: []
+    halves: [webhook, controller]
+  reloaderAnnotations:
+    flag: reloader-annotations
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  waveAnnotations:
+    flag: wave-annotations
+    kind: flag
+    default: true
+    halves: [webhook, controller]
+  settle:
+    flag: settle
+    kind: duration
+    default: 2s
+    halves: [webhook, controller]
+  maxWait:
+    flag: max-wait
+    kind: duration
+    default: 30s
+    halves: [webhook, controller]
+  maxRollouts:
+    flag: max-rollouts
+    kind: number
+    default: 20
+    halves: [webhook, controller]
+  rolloutTimeout:
+    flag: rollout-timeout
+    kind: duration
+    default: 5m
+    halves: [webhook, controller]
+  flapLimit:
+    flag: flap-limit
+    kind: number
+    default: 5
+    halves: [webhook, controller]
+  flapBackoff:
+    flag: flap-backoff
+    kind: duration
+    default: 10s
+    halves: [webhook, controller]
   strategies:
     flag: strategies
     kind: flag
     default: true
     halves: [webhook, controller]
+  foreignRollouts:
+    flag: foreign-rollouts
+    kind: flag
+    default: true
+    halves: [webhook]
   releases:
     flag: releases
     kind: flag
@@ -173,13 +248,64 @@ core:
 features:
   reload:
     'true':
-      observes: false
+      observes: true
       webhook:
-        cluster: []
-        namespace: []
+        cluster:
+        - apiGroups: ['']
+          resources: [configmaps, secrets]
+          verbs: [get, list, watch]
+        - apiGroups: [argoproj.io]
+          resources: [rollouts]
+          verbs: [get]
+        namespace:
+        - apiGroups: ['']
+          resources: [secrets]
+          verbs: [create]
+        - apiGroups: ['']
+          resources: [secrets]
+          verbs: [update]
+          resourceNames: [tidegate-reload-key]
       controller:
-        cluster: []
-        namespace: []
+        cluster:
+        - apiGroups: ['']
+          resources: [configmaps, secrets]
+          verbs: [get, list, watch]
+        - apiGroups: [apps]
+          resources: [deployments, statefulsets, daemonsets]
+          verbs: [list, watch, patch]
+        - apiGroups: [batch]
+          resources: [jobs, cronjobs]
+          verbs: [list, watch, patch]
+        - apiGroups: [argoproj.io]
+          resources: [rollouts]
+          verbs: [list, watch, patch]
+        - apiGroups: [apps.kruise.io]
+          resources: [clonesets]
+          verbs: [list, watch, patch]
+        - apiGroups: [batch]
+          resources: [cronjobs]
+          verbs: [get]
+        - apiGroups: [batch]
+          resources: [jobs]
+          verbs: [get, create, delete]
+        - apiGroups: ['']
+          resources: [namespaces]
+          verbs: [list, watch]
+        namespace:
+        - apiGroups: ['']
+          resources: [secrets]
+          verbs: [create]
+        - apiGroups: ['']
+          resources: [secrets]
+          verbs: [update]
+          resourceNames: [tidegate-reload-key]
+        - apiGroups: ['']
+          resources: [secrets]
+          verbs: [delete]
+        - apiGroups: ['']
+          resources: [configmaps]
+          verbs: [create, patch, delete]
+          resourceNames: [tidegate-reload]
     'false': {}
   strategies:
     'true':
@@ -223,10 +349,50 @@ features:
     'true':
       observes: false
       webhook:
-        cluster: []
+        cluster:
+        - apiGroups: [apiextensions.k8s.io]
+          resources: [customresourcedefinitions]
+          verbs: [create, patch]
+          resourceNames: [rollouts.tidegate.dev]
+        - apiGroups: [tidegate.dev]
+          resources: [rollouts]
+          verbs: [list]
         namespace: []
       controller:
-        cluster: []
+        cluster:
+        - apiGroups: [tidegate.dev]
+          resources: [rollouts]
+          verbs: [get, list, watch, patch]
+        - apiGroups: [tidegate.dev]
+          resources: [rollouts/status]
+          verbs: [update]
+        - apiGroups: [apps]
+          resources: [deployments]
+          verbs: [get, list, watch, create, update, delete]
+        - apiGroups: ['']
+          resources: [services]
+          verbs: [get, list, watch, create, update, delete]
+        - apiGroups: [networking.k8s.io]
+          resources: [ingresses]
+          verbs: [get, list, watch, create, update, delete]
+        - apiGroups: [gateway.networking.k8s.io]
+          resources: [httproutes]
+          verbs: [get, list, watch, update]
+        - apiGroups: [networking.istio.io]
+          resources: [virtualservices]
+          verbs: [get, list, watch, update]
+        - apiGroups: [networking.istio.io]
+          resources: [destinationrules]
+          verbs: [get, list, watch, update]
+        - apiGroups: ['']
+          resources: [pods]
+          verbs: [list, watch]
+        - apiGroups: [apps]
+          resources: [replicasets]
+          verbs: [list]
+        - apiGroups: [discovery.k8s.io]
+          resources: [endpointslices]
+          verbs: [list]
         namespace: []
     'false': {}
   nodePorts:
@@ -285,6 +451,63 @@ uninstall:
   - apiGroups: ['']
     resources: [events]
     verbs: [create]
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, watch, patch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch, patch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list, watch, patch]
+  - apiGroups: [apps.kruise.io]
+    resources: [clonesets]
+    verbs: [list, watch, patch]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, create, delete]
+  - apiGroups: ['']
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [tidegate.dev]
+    resources: [rollouts]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [tidegate.dev]
+    resources: [rollouts/status]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: ['']
+    resources: [services]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, watch, update]
+  - apiGroups: [networking.istio.io]
+    resources: [virtualservices]
+    verbs: [get, list, watch, update]
+  - apiGroups: [networking.istio.io]
+    resources: [destinationrules]
+    verbs: [get, list, watch, update]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch, create, update, delete]
@@ -312,6 +535,14 @@ uninstall:
     resources: [leases]
     verbs: [get, delete]
     resourceNames: [tidegate-controller]
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, delete]
+    resourceNames: [tidegate-reload-key]
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, delete]
+    resourceNames: [tidegate-reload]
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, delete]
