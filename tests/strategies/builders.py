@@ -90,3 +90,12 @@ def deployment(replicas=5, probe=True):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": template}
     return thing("apps/v1", "Deployment", spec)
+
+
+def as_kruise(obj):
+    return {**obj, "apiVersion": "rollouts.kruise.io/v1beta1"}
+
+
+def argo_rollout(*steps, style="canary", **fields):
+    strategy = {style: {"steps": list(steps), **fields} if steps else fields}
+    return thing("argoproj.io/v1alpha1", "Rollout", {**deployment()["spec"], "strategy": strategy})

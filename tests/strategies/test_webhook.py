@@ -5,9 +5,22 @@ import json
 import pytest
 
 from tests import crds
-from tests.strategies.builders import NGINX, TESTERS, deployment, ingress, rollout, service, thing
+from tests.strategies.builders import (
+    NGINX,
+    TESTERS,
+    argo_rollout,
+    as_kruise,
+    deployment,
+    ingress,
+    rollout,
+    service,
+)
 from tests.support import audit_events, eventually
+from tidegate.demo import refused_rollout
+from tidegate.demo.stage import Stage
+from tidegate.reading import read_manifests
 from tidegate.sandbox.server import Server
+from webhook.strategies import strategy_hooks
 
 pytestmark = pytest.mark.xdist_group("strategies")
 # Without the engine, nothing but these tests writes a status or a finalizer.
@@ -23,15 +36,6 @@ def server(serve):
 
 def attempt(kubectl, obj, *command):
     return kubectl.send(*(command or ["apply"]), objects=[obj], check=False)
-
-
-def kruise(obj):
-    return {**obj, "apiVersion": "rollouts.kruise.io/v1beta1"}
-
-
-def argo(*steps):
-    pods = deployment()["spec"]
-    return thing("argoproj.io/v1alpha1", "Rollout", {**pods, "strategy": {"canary": {"steps": steps}}})
 
 
 def test_a_sound_rollout_is_admitted_in_silence(server, kubectl):
@@ -95,6 +99,25 @@ def test_the_workload_is_immutable_during_a_release(server, kubectl):
     kubectl.apply(rollout({"replicas": 2, "traffic": "30%"}))
 
 
+def test_the_demo_scene(plane, server, capsys):
+    refused_rollout.play(Stage(plane))
+    assert capsys.readouterr().out.count("cannot be expressed by nginx") == 2
+
+
+@crds.needs_test_data
+def test_the_rollouts_of_the_corpus_are_admitted(plane, server, kubectl):
+    crds.install(plane.kubectl, "kruise", "argo")
+    manifests, _ = read_manifests(
+        [str(crds.TEST_DATA / "corpus" / project) for project in ("kruise", "argo")]
+    )
+    rollouts = [each.obj for each in manifests if each.obj["kind"] == "Rollout"]
+    for obj in rollouts:
+        obj["metadata"].pop("namespace", None)
+    done = kubectl.send("create", "--dry-run=server", objects=rollouts)
+    assert done.stdout.count("created") == len(rollouts) == 16
+    assert "names no Service" in done.stderr
+
+
 def test_foreign_crds_installed_later_and_an_outage(own_plane):
     kubectl = own_plane.kubectl
     held = rollout(name="held")
@@ -103,17 +126,21 @@ def test_foreign_crds_installed_later_and_an_outage(own_plane):
         eventually(lambda: attempt(kubectl, BROKEN, "create", "--dry-run=server").stderr.count("* spec") == 3)
         kubectl.apply(held)
         crds.install(kubectl, "kruise", "argo")
-        assert f"{STEPS}[0].traffic" in attempt(kubectl, kruise(BROKEN)).stderr
-        refused = attempt(kubectl, argo({"setWeight": 150}))
+        assert f"{STEPS}[0].traffic" in attempt(kubectl, as_kruise(BROKEN)).stderr
+        refused = attempt(kubectl, argo_rollout({"setWeight": 150}))
         assert refused.returncode == 1
         assert f"{STEPS}[0].setWeight: 150 is out of range" in refused.stderr
 
         # Kruise accepts this, so it is admitted, and never driven.
-        ignored = kubectl.apply(kruise(rollout({"replicas": 1, "matches": [TESTERS]}, routing=None)))
+        ignored = kubectl.apply(as_kruise(rollout({"replicas": 1, "matches": [TESTERS]}, routing=None)))
         assert f"Warning: {STEPS}[0].matches: needs a route" in ignored.stderr
 
     assert "failed calling webhook" in attempt(kubectl, rollout(name="new")).stderr
-    kubectl.apply(argo({"setWeight": 150}))
+    kubectl.apply(argo_rollout({"setWeight": 150}))
     kubectl("delete", "rollouts.tidegate.dev/held", "--wait=false")
     kubectl("patch", "rollouts.tidegate.dev/held", "--type=merge", "-p", '{"metadata": {"finalizers": null}}')
     assert kubectl.get("rollouts.tidegate.dev")["items"] == []
+
+
+def test_foreign_rollouts_can_be_left_unchecked():
+    assert [hook.name for hook in strategy_hooks(None, foreign=False)] == ["rollouts"]

@@ -33,15 +33,14 @@ class Neighbours:
     objects: Mapping[Key, Json | None] = field(default_factory=dict)
     # Tidegate's and Kruise's.
     rollouts: Sequence[Json] = ()
+    looked: str = "in this namespace"
 
     def get(self, ref: ObjectRef) -> Json | None:
         return self.objects.get(key_of(ref))
 
     def check_exists(self, path: Path, ref: ObjectRef) -> Iterator[Finding]:
         if self.objects.get(key_of(ref), {}) is None:
-            yield warning(
-                path, ref.name, f"names no {ref.kind} in this namespace; create it, or mend the name"
-            )
+            yield warning(path, ref.name, f"names no {ref.kind} {self.looked}; create it, or mend the name")
 
 
 def service_ref(name: str) -> ObjectRef:

@@ -1,0 +1,84 @@
+"""The webhooks' rules, applied to a set of objects with no cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rules.findings import Finding, error, warning
+from rules.objects import Json, mapping_at, name_of, namespace_of
+from rules.reload_lint import check_reload
+from rules.rollouts.spec import API_VERSION, GROUP, KIND
+from rules.rollouts.validation import Neighbours, argo, check_rollout, is_rollout, kruise, references
+from rules.rollouts.validation.neighbours import Key, key_of
+from rules.rollouts.validation.tidegate import is_name
+
+
+def as_stored(obj: Json, default_namespace: str) -> Json:
+    """The object as a webhook would see it: in a namespace, and without its null fields."""
+    stored: Json = _without_nulls(obj)
+    if not namespace_of(stored) and isinstance(stored.get("metadata"), dict):
+        stored["metadata"]["namespace"] = default_namespace
+    return stored
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _group_of(obj: Json) -> str:
+    return str(obj["apiVersion"]).rpartition("/")[0]
+
+
+class Bundle:
+    """The objects that were given together. Of two with one name the later counts, as in an apply."""
+
+    def __init__(self, objects: Sequence[Json]) -> None:
+        self._by_kind: dict[tuple[str, str, str], dict[str, Json]] = defaultdict(dict)
+        self._claims: dict[tuple[str, Key], list[Json]] = defaultdict(list)
+        for obj in objects:
+            self._by_kind[namespace_of(obj), _group_of(obj), obj["kind"]][name_of(obj)] = obj
+        for named in self._by_kind.values():
+            for obj in named.values():
+                if is_rollout(obj) and obj["apiVersion"] != argo.API_VERSION:
+                    for ref in references(obj):
+                        self._claims[namespace_of(obj), key_of(ref)].append(obj)
+
+    def check(self, obj: Json) -> list[Finding]:
+        findings = list(_check_identity(obj))
+        if is_rollout(obj):
+            findings += check_rollout(obj, self.neighbours_of(obj))
+        sources = {kind.lower(): self._named(obj, "", kind) for kind in ("ConfigMap", "Secret")}
+        return [*findings, *check_reload(obj, sources)]
+
+    def neighbours_of(self, rollout: Json) -> Neighbours:
+        """An object counts as missing only if others of its kind were given: a slip in its name is likely."""
+        refs = references(rollout)
+        objects = {
+            key_of(ref): named.get(ref.name)
+            for ref in refs
+            if (named := self._named(rollout, ref.group, ref.kind))
+        }
+        claimants = (self._claims.get((namespace_of(rollout), key_of(ref)), []) for ref in refs)
+        rivals = {id(rival): rival for each in claimants for rival in each}
+        return Neighbours(objects, list(rivals.values()), "among those given for its namespace")
+
+    def _named(self, beside: Json, group: str, kind: str) -> dict[str, Json]:
+        return self._by_kind.get((namespace_of(beside), group, kind), {})
+
+
+def _check_identity(obj: Json) -> Iterator[Finding]:
+    """What the API server would refuse before a webhook is asked, and Rollouts that no rule covers."""
+    version, name = obj["apiVersion"], name_of(obj)
+    if _group_of(obj) == GROUP or version == GROUP:
+        if version != API_VERSION:
+            yield error(("apiVersion",), version, f"is not served; write {API_VERSION}")
+        if obj["kind"] != KIND:
+            yield error(("kind",), obj["kind"], f"is not one of Tidegate's kinds; write {KIND}")
+        if not is_name(name) and (name or "generateName" not in mapping_at(obj, "metadata")):
+            message = "is not an object's name; use lower-case letters, digits and dashes"
+            yield error(("metadata", "name"), name, message)
+    elif obj["kind"] == KIND and not is_rollout(obj):
+        known = ", ".join((API_VERSION, kruise.API_VERSION, argo.API_VERSION))
+        yield warning(("apiVersion",), version, f"is not checked; the known Rollouts are those of {known}")
