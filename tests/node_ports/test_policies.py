@@ -14,6 +14,8 @@ from rules.node_ports.decision import Decision
 from rules.node_ports.ownership import MANAGED_BY
 from tests.node_ports.objects import cidrs, local, service, wall
 from tests.support import audit_events, events, eventually, metric
+from tidegate.demo import node_ports as scene
+from tidegate.demo.stage import Stage
 
 pytestmark = [pytest.mark.usefixtures("server"), pytest.mark.xdist_group("node-ports")]
 RANGES = {"type": "LoadBalancer", "loadBalancerSourceRanges": ["203.0.113.0/24"]}
@@ -207,3 +209,11 @@ def test_warnings_reach_only_services_that_they_concern(shop, kubectl):
     assert warning(service()) == warning(service(type="ClusterIP", selector=None)) == ""
     shop.opt_in("false")
     eventually(lambda: warning(service(allow_from="nonsense")) == "")
+
+
+def test_the_demo_scene_plays(plane, capsys):
+    try:
+        scene.play(Stage(plane))
+    finally:
+        plane.kubectl("delete", "namespace", "storefront", "--wait=false")
+    assert "np-web allows TCP/8080 from 203.0.113.0/24" in capsys.readouterr().out
