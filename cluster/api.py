@@ -93,10 +93,11 @@ class Api:
             for item in page["items"]:
                 # Items of built-in lists come without their type.
                 item.update(apiVersion=resource.api_version, kind=resource.kind)
-            yield page
-            if not (token := page["metadata"].get("continue")):
-                return
             fitting = _PAGE_BYTES * max(len(page["items"]), 1) // len(body)
+            token = page["metadata"].get("continue")
+            yield page
+            if not token:
+                return
             query |= {"continue": token, "limit": max(1, min(fitting, _LARGEST_PAGE))}
 
     async def list(

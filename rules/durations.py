@@ -2,6 +2,8 @@
 
 import durationpy
 
+from rules.text import shortened
+
 
 def parse_duration(text: str) -> float:
     """Seconds in `90s` or `1h30m`. Raises ValueError with the cure."""
@@ -10,5 +12,6 @@ def parse_duration(text: str) -> float:
     except ValueError:
         seconds = -1
     if seconds < 0:
-        raise ValueError(f"{text!r} is not a duration; write a number and a unit, such as 30s, 5m or 1h30m")
+        cure = "write a number and a unit, such as 30s, 5m or 1h30m"
+        raise ValueError(f"{shortened(text, 60)!r} is not a duration; {cure}")
     return seconds

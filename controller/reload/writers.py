@@ -111,9 +111,10 @@ class Observer:
 
     async def note(self, workload: Workload, marks: Marks) -> None:
         self._imagined[key_of(workload)] = workload.template, marks
+        _log_action(workload, "WouldNote", list(marks.state.sources) if marks.state else [])
 
     async def roll(self, workload: Workload, marks: Marks, changed: list[str]) -> None:
-        await self.note(workload, marks)
+        self._imagined[key_of(workload)] = workload.template, marks
         _log_action(workload, "WouldReload", changed)
 
     async def pay(self, workload: Workload, owed: str) -> bool:
