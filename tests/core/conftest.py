@@ -1,0 +1,29 @@
+"""These tests start their own servers and break things, so each module has a cluster to itself."""
+
+import contextlib
+
+import pytest
+
+from tidegate.sandbox.control_plane import ControlPlane
+from tidegate.sandbox.server import Server
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane")) as running:
+        yield running
+
+
+@pytest.fixture
+def start(plane):
+    """Starts servers as `Server` takes them. What they registered is removed after the test."""
+    with contextlib.ExitStack() as running:
+
+        def started(*flags, wait=True, **options):
+            server = Server(plane, *flags, **options)
+            running.callback(server.start(wait=wait).kill)
+            return server
+
+        yield started
+    plane.kubectl("delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "--all")
+    plane.kubectl.within("tidegate-system")("delete", "leases,secrets", "--all")
