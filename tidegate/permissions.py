@@ -40,8 +40,6 @@ def uninstall_permissions() -> list[Permission]:
     granted = list(_REMOVAL)
     for feature in FEATURES:
         for permission in feature_permissions(feature, "controller") if feature.clean_up else ():
-            if permission.own_namespace and permission.names:
-                granted.append(replace(permission, verbs=["get", "delete"]))
-            elif resources := [name for name in permission.resources if name != "secrets"]:
-                granted.append(replace(permission, resources=resources))
+            is_narrowed = permission.own_namespace or "secrets" in permission.resources
+            granted.append(replace(permission, own_namespace=is_narrowed))
     return granted

@@ -11,7 +11,13 @@ healthy:
   tidegate_queue_depth{queue="reload"}: 0+0x85 7+0x5
   tidegate_cloud_lookups_total{cloud="aws",outcome="found"}: 0+1x90
   tidegate_notifications_total{outcome="sent"}: 0+1x90
+  tidegate_reload_backed_off_workloads: 0+0x85 1+0x5
+  tidegate_rollouts_blocked: 0+0x85 1+0x5
 troubles:
+  TidegateReloadsBackedOff:
+    tidegate_reload_backed_off_workloads: 1+0x90
+  TidegateReleaseBlocked:
+    tidegate_rollouts_blocked: 1+0x90
   TidegateWebhookDown:
     tidegate_certificate_expiry_timestamp_seconds: null
   TidegateHasNoLeader:

@@ -56,6 +56,20 @@ groups:
         annotations:
           summary: The leader does not get to the end of a work queue.
           description: Check whether the API server throttles the controller, and the controller's CPU.
+      - alert: TidegateReloadsBackedOff
+        expr: tidegate_reload_backed_off_workloads > 0 and tidegate_leader == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A workload's config changes so often that its reloads are held back.
+          description: Find the `ReloadBackedOff` Events, and whatever keeps writing that config.
+      - alert: TidegateReleaseBlocked
+        expr: tidegate_rollouts_blocked > 0 and tidegate_leader == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A release cannot go on.
+          description: Find it with `kubectl get rollouts.tidegate.dev -A`; its `Blocked` condition says why.
       - alert: TidegateCloudLookupsFail
         expr: sum by (cloud) (increase(tidegate_cloud_lookups_total{outcome!="found"}[15m])) > 0
         for: 30m
