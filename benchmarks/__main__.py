@@ -1,0 +1,62 @@
+"""`make bench ARGS="--reloader PATH --wave PATH"`"""
+
+import argparse
+import os
+import platform
+import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import fan_out, idle, latency, memory, throughput, upgrades
+from benchmarks.contenders import Peers
+from tidegate.errors import Failure
+from tidegate.sandbox.programs import ensure_programs
+from tidegate.terminal import print_table, say
+
+_MEASURES = {
+    "throughput": throughput.measure,
+    "latency": latency.measure,
+    "memory": memory.measure,
+    "fan-out": fan_out.measure,
+    "upgrades": upgrades.measure,
+    "idle": idle.measure,
+}
+
+
+def _program(text: str) -> Path:
+    if not (Path(text).is_file() and os.access(text, os.X_OK)):
+        raise argparse.ArgumentTypeError(f"{text} is not a program; give the path of the peer's binary")
+    return Path(text).resolve()
+
+
+def _machine() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {models[0]}, Python {platform.python_version()}, kopf {version('kopf')}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description="Tidegate beside its peers.")
+    parser.add_argument("--reloader", type=_program, help="Reloader's binary")
+    parser.add_argument("--wave", type=_program, help="Wave's binary")
+    parser.add_argument("--only", choices=_MEASURES, action="append", help="run this measure alone")
+    args = parser.parse_args()
+    say(_machine())
+    failed = False
+    for name in args.only or _MEASURES:
+        say(f"\n{name}", "bold")
+        try:
+            ensure_programs()
+            rows = uvloop.run(_MEASURES[name](Peers(args.reloader, args.wave)))
+            print_table(["measure", "figure", "target", ""], [row.cells for row in rows])
+        except Failure as error:
+            say(f"could not measure: {error}", stderr=True)
+            failed = True
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
