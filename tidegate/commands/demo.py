@@ -55,8 +55,8 @@ def _stay(kubeconfig: Path, programs: Path, audit_log: Path, server_log: Path) -
     say(f'export PATH={Path(sys.executable).parent}:{programs}:"$PATH"')
     say(f"tidegate audit --follow {audit_log}")
     say(f"\nTidegate's log is {server_log}. Pods are marked ready, but no container runs.")
-    say("Ctrl-C here stops and removes everything.")
     try:
+        say("Ctrl-C here stops and removes everything.")
         while True:
             time.sleep(3600)
     except KeyboardInterrupt:
