@@ -37,6 +37,10 @@ def annotated(obj, annotations):
     return obj
 
 
+def secret(annotations):
+    return thing("v1", "Secret", None, "db", annotations=annotations)
+
+
 def test_lint_prints_each_finding_by_file_and_line():
     done = run_tidegate("lint", REFUSED)
     *findings, total = done.stdout.splitlines()
@@ -92,6 +96,13 @@ def test_warnings_pass_unless_strict_and_users_text_cannot_drive_the_terminal():
             "keeps from causing a reload",
         ),
         (annotated(builders.service(), {"tidegate.dev/reload": "true"}), "warning", "put it on the workload"),
+        (annotated(builders.service(), {"tidegate.dev/ignore": "true"}), "warning", "on a ConfigMap or"),
+        (secret({"tidegate.dev/reload-settle": "3s"}), "warning", "put it on the workload"),
+        (secret({"secret.reloader.stakater.com/reload": "db"}), "warning", "put it on the workload"),
+        (secret({"tidegate.dev/ignroe": "true"}), "warning", "did you mean tidegate.dev/ignore?"),
+        (secret({"tidegate.dev/ignore": "always"}), "warning", 'write "true"'),
+        (secret({"reloader.stakater.com/match": "True"}), "warning", 'write "true"'),
+        (thing("apps/v1", "Deployment", {}, labels={"tidegate.dev/reload": "true"}), "warning", "as a label"),
         (rollout() | {"apiVersion": "tidegate.dev/v1beta1"}, "error", "write tidegate.dev/v1alpha1"),
         (rollout() | {"apiVersion": "rollouts.kruise.io/v1alpha1"}, "warning", "is not checked"),
         (rollout(name=""), "error", "is not an object's name"),
@@ -102,6 +113,18 @@ def test_reload_annotations_and_what_the_api_server_would_refuse(lint, obj, seve
     [entry] = lint(obj, ignored).entries
     assert entry.severity == severity
     assert words in entry.message
+
+
+def test_a_listed_source_that_reloader_ignores_warns(lint):
+    workload = annotated(deployment(), {"secret.reloader.stakater.com/reload": "db"})
+    [entry] = lint(workload, secret({"reloader.stakater.com/ignore": "true"})).entries
+    assert "reloader.stakater.com/ignore keeps from causing a reload" in entry.message
+
+
+def test_annotations_in_their_place_or_inherited_pass(lint):
+    inherited = {"annotations": {"tidegate.dev/reload": "true"}, "ownerReferences": [{"controller": True}]}
+    source = secret({"reloader.stakater.com/match": "true", "tidegate.dev/ignore": "false"})
+    assert lint(thing("apps/v1", "ReplicaSet", {}, **inherited), source).entries == []
 
 
 def test_objects_are_cross_checked_within_their_namespace(lint):
