@@ -1,7 +1,7 @@
 """Whether a Rollout can work: Tidegate's own, Kruise's and Argo's. The webhook and `lint` both ask here."""
 
 from rules.findings import Finding, errors_in
-from rules.objects import Json, name_of
+from rules.objects import Json
 from rules.rollouts.spec import API_VERSION, KIND, ObjectRef, RolloutSpec
 from rules.rollouts.validation import argo, kruise, tidegate
 from rules.rollouts.validation.neighbours import Neighbours, check_neighbours, references_of
@@ -42,7 +42,7 @@ def _check_kruise_shaped(rollout: Json, neighbours: Neighbours, stored: Json | N
     findings = list(kruise.check(spec, stored, check_kind=not is_ours))
     further = [*tidegate.check_sense(spec), *check_providers(spec)]
     if is_ours:
-        findings += [*further, *tidegate.check_support(spec, name_of(rollout))]
+        findings += [*further, *tidegate.check_support(spec, rollout)]
     else:
         findings += [finding.as_warning() for finding in further]
     is_sound = not errors_in(shaped.findings + findings)

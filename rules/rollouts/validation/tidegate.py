@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from typing import Final
 
 from rules.findings import Finding, Path, error, warning
+from rules.objects import Json, dig, name_of
 from rules.rollouts.providers.conditions import regex_fault
 from rules.rollouts.spec import RolloutSpec, Step, canary_name, percent
 from rules.rollouts.validation.kruise import is_partition
 from rules.rollouts.validation.paths import WORKLOAD, matches_of, plan_path, routings_of, steps_of, values_of
 
+# Kruise's controller reads this annotation, not trafficRoutingRef, so it is what manifests carry.
+_SHARED_ROUTING: Final = ("metadata", "annotations", "rollouts.kruise.io/trafficrouting")
 _LABEL: Final = 63
 _SUBDOMAIN: Final = 253
 _INT32: Final = 2**31 - 1
@@ -128,9 +131,9 @@ def _check_text(path: Path, value: str) -> Iterator[Finding]:
         yield error(path, value, "holds a line break or a control character; remove it")
 
 
-def check_support(spec: RolloutSpec, name: str) -> Iterator[Finding]:
+def check_support(spec: RolloutSpec, rollout: Json) -> Iterator[Finding]:
     """What concerns only the Rollouts that Tidegate carries out."""
-    ref, plan = spec.workload_ref, plan_path(spec)
+    ref, plan, name = spec.workload_ref, plan_path(spec), name_of(rollout)
     if len(name) > _LABEL:
         yield error(
             ("metadata", "name"), name, f"is too long to be a label's value; keep it to {_LABEL} characters"
@@ -147,9 +150,13 @@ def check_support(spec: RolloutSpec, name: str) -> Iterator[Finding]:
     if spec.progress_deadline_seconds < 1:
         yield error(deadline, spec.progress_deadline_seconds, "would abort every release; write 1 or more")
     yield from _check_seconds(deadline, spec.progress_deadline_seconds)
-    if reference := spec.plan.traffic_routing_ref:
-        message = "names a standalone TrafficRouting, which is not supported; use trafficRoutings"
-        yield error((*plan, "trafficRoutingRef"), reference, message)
+    for at, reference in (
+        ((*plan, "trafficRoutingRef"), spec.plan.traffic_routing_ref),
+        (_SHARED_ROUTING, dig(rollout, *_SHARED_ROUTING)),
+    ):
+        if reference:
+            message = "names a standalone TrafficRouting, which is not supported; use trafficRoutings"
+            yield error(at, reference, message)
     if is_partition(spec) and ref.kind == "Deployment":
         yield warning(
             (*plan, "enableExtraWorkloadForCanary"),
