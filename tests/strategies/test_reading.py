@@ -94,6 +94,8 @@ def test_lines(file, name, path, lines):
 BOMB = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
 UNREADABLE = {
     "tab": (HEAD + "spec:\n\ta: 1\n", 5, "indent with spaces"),
+    "markdown fence": (HEAD + "```\n", 4, "remove the Markdown fence"),
+    "no-break space": ("apiVersion:\xa0v1\nkind: Secret\n", 2, "line 1 has a no-break space"),
     "open quote": (HEAD + 'a: "x\nb: 1\n', 5, "from line 4"),
     "template": (HEAD + "a: {{ .Values.a }}\n", 4, "render it first"),
     "alias of nothing": (f"a: &x 1\n{HEAD}---\nb: *x\n", 6, "no finished anchor"),

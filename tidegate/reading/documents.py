@@ -21,6 +21,7 @@ _SEPARATOR: Final = re.compile(r"^---(.*)\n?", re.MULTILINE)
 _CONTROL: Final = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _JSON_TOKEN: Final = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
 _SPACE: Final = re.compile(r"[ \t\r\n]*")
+_PASTED_SPACE: Final = re.compile(r"[ -]*(?:[\w./-]+:)?\xa0")
 _SURROGATE: Final = re.compile("[\ud800-\udfff]")
 
 
@@ -142,4 +143,9 @@ def _explained(error: yaml.MarkedYAMLError, document: str, first_line: int) -> B
         message += "; indent with spaces, not tabs"
     elif "{{" in lines[index]:
         message += "; if it is a {{ template }}, render it first"
+    elif lines[index].lstrip().startswith("```"):
+        message += "; remove the Markdown fence"
+    # The parser takes one for text, and trips over a later line.
+    elif pasted := [n for n, line in enumerate(lines[: index + 1]) if _PASTED_SPACE.match(line)]:
+        message += f"; line {first_line + pasted[0]} has a no-break space, so type a plain one"
     return BadInput(first_line + index, message)
