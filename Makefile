@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Most tests wait on a cluster, so more workers than cores pay off.
 WORKERS ?= 4
+# The install compiles nothing, so without cached bytecode each process would start four times slower.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench generate lock
 
