@@ -1,5 +1,6 @@
 """The `tidegate` command."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -40,6 +41,9 @@ def _before_any_command(
 
 
 def main() -> None:
+    # Users' text may not fit the terminal's encoding. Standard error already escapes it.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tidegate")
     except* (Failure, ClusterError, UnusableCertificate) as group:

@@ -75,6 +75,12 @@ def test_warnings_pass_unless_strict_and_users_text_cannot_drive_the_terminal():
     assert run_tidegate("lint", "--strict", "-", stdin=text).returncode == 1
 
 
+def test_text_that_the_terminal_cannot_encode_is_escaped():
+    text = json.dumps(rollout(name="café")).encode()
+    done = run_tidegate("lint", "-", stdin=text, env={"PYTHONIOENCODING": "ascii"})
+    assert r'"caf\xe9" is not an object' in done.stdout
+
+
 @pytest.mark.parametrize(
     ("obj", "severity", "words"),
     [

@@ -96,6 +96,7 @@ UNREADABLE = {
     "tab": (HEAD + "spec:\n\ta: 1\n", 5, "indent with spaces"),
     "markdown fence": (HEAD + "```\n", 4, "remove the Markdown fence"),
     "no-break space": ("apiVersion:\xa0v1\nkind: Secret\n", 2, "line 1 has a no-break space"),
+    "json comment": ('// note\n{\n"kind": "Secret"}', 3, "comment at the top"),
     "open quote": (HEAD + 'a: "x\nb: 1\n', 5, "from line 4"),
     "template": (HEAD + "a: {{ .Values.a }}\n", 4, "render it first"),
     "alias of nothing": (f"a: &x 1\n{HEAD}---\nb: *x\n", 6, "no finished anchor"),

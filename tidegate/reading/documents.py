@@ -145,6 +145,8 @@ def _explained(error: yaml.MarkedYAMLError, document: str, first_line: int) -> B
         message += "; if it is a {{ template }}, render it first"
     elif lines[index].lstrip().startswith("```"):
         message += "; remove the Markdown fence"
+    elif document.lstrip().startswith(("//", "/*")):
+        message += "; remove the // or /* comment at the top"
     # The parser takes one for text, and trips over a later line.
     elif pasted := [n for n, line in enumerate(lines[: index + 1]) if _PASTED_SPACE.match(line)]:
         message += f"; line {first_line + pasted[0]} has a no-break space, so type a plain one"
