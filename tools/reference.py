@@ -101,7 +101,8 @@ def alerts_table(rule_file: str) -> str:
 
 def permissions_table() -> str:
     def row(owner: str, each: Permission) -> list[str]:
-        resources = _code(*(f"{name}.{each.group}" if "." in each.group else name for name in each.resources))
+        group = f".{each.group}" if "." in each.group else ""
+        resources = _code(*(re.sub(r"^[^/]+", rf"\g<0>{group}", name) for name in each.resources))
         limits = [f"named {_code(*each.names)}"] * bool(each.names) + ["own namespace"] * each.own_namespace
         return [owner, ", ".join(each.halves), resources, ", ".join(each.verbs), ", ".join(limits)]
 
