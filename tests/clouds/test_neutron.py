@@ -1,7 +1,4 @@
-"""openstacksdk against a real Neutron, where Debian's python3-neutron is installed.
-
-CI does not install it, since that takes about a minute.
-"""
+"""openstacksdk against a real Neutron, which .ci/install/neutron unpacks."""
 
 import json
 import subprocess
@@ -10,24 +7,25 @@ from pathlib import Path
 import pytest
 
 from tests.clouds.setups import openstack_environment
+from tests.support import needs
 from tidegate.errors import Failure
 
-pytestmark = [
-    pytest.mark.xdist_group("neutron"),
-    pytest.mark.skipif(
-        not Path("/usr/lib/python3/dist-packages/neutron").is_dir(),
-        reason="apt-get install --no-install-recommends python3-neutron",
-    ),
-]
+NEUTRON = Path("/opt/neutron")
+pytestmark = pytest.mark.xdist_group("neutron")
 
 
 @pytest.fixture(scope="module")
 def neutron_url(tmp_path_factory):
+    needs(NEUTRON.is_dir(), "run .ci/install/neutron")
     folder = tmp_path_factory.mktemp("neutron")
-    command = ["/usr/bin/python3", "-I", Path(__file__).with_name("neutron_driver.py"), folder]
+    command = ["/usr/bin/python3", "-sP", Path(__file__).with_name("neutron_driver.py"), folder]
+    env = {
+        "PYTHONPATH": f"{NEUTRON}/usr/lib/python3/dist-packages",
+        "LD_LIBRARY_PATH": ":".join(map(str, NEUTRON.glob("usr/lib/*-linux-gnu"))),
+    }
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env={}, text=True) as process,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=env, text=True) as process,
     ):
         try:
             port = process.stdout.readline().strip()
