@@ -124,6 +124,8 @@ def test_a_missing_extra_gives_the_install_command(cloud, monkeypatch):
         (["resolve", "azure:subnet/a"], "unknown cloud; use aws, gce, openstack"),
         (["resolve", "aws:load-balancer"], "write aws:load-balancer/NAME"),
         (["api-ingress", "--cloud", "azure", "--cluster", "a"], "use aws or gce"),
+        (["api-ingress", "--cloud", "aws", "--cluster", ""], "--cluster is empty"),
+        (["subnets", "create", "", "--network", "a", "--cidr", "10.5.0.0/28"], "NAME is empty"),
     ],
 )
 def test_wrong_arguments_are_explained(cloud, arguments, error):

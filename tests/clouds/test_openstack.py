@@ -124,7 +124,8 @@ def test_delete_never_guesses_and_reports_a_subnet_in_use(openstack, cloud):
     for name, error in [("twin", "ambiguous"), ("vip", "conflict")]:
         with pytest.raises(Failure, match=error):
             cloud("subnets", "delete", name)
-    assert "does not exist" in cloud("subnets", "delete", "")[0]
+    with pytest.raises(Failure, match="NAME is empty"):
+        cloud("subnets", "delete", "")
     assert [request for request in openstack.requests if request[0] != "GET"] == [
         ("DELETE", "/v2.0/subnets/vip-id")
     ]

@@ -49,6 +49,7 @@ def api_ingress(
     """Print the addresses of a kops cluster's API endpoint; nothing if it has no load balancer."""
     if cloud not in ("aws", "gce"):
         raise Failure(f"--cloud: api-ingress does not know the cloud {cloud!r}; use aws or gce", 2)
+    _require(cluster, "--cluster", "give the cluster's name in kops")
     _print(_run(cloud, with_retries(lambda: _connect(cloud).api_ingress(cluster))), output)
 
 
@@ -72,8 +73,7 @@ def create(
     cidr: Annotated[str, typer.Option(help="The range, such as 10.5.0.0/28.")],
 ) -> None:
     """Create a subnet, unless the network already has it."""
-    if not name.strip():
-        raise Failure("NAME is empty; a subnet needs a name to be found again", 2)
+    _require(name, "NAME", "a subnet needs a name to be found again")
     try:
         wanted = parse_network(cidr.strip())
     except ValueError as mistake:
@@ -87,12 +87,19 @@ def create(
 @subnets.command()
 def delete(name: Annotated[str, typer.Argument(help="The subnet's name or id.")]) -> None:
     """Delete a subnet. A missing one counts as deleted."""
+    _require(name, "NAME", "give the subnet's name or id")
     deleted = _run("openstack", with_retries(lambda: _connect("openstack").delete_subnet(name)))
     say(f"subnet {name} {'deleted' if deleted else 'does not exist'}")
 
 
 def register(root: typer.Typer) -> None:
     root.add_typer(app, name="cloud")
+
+
+def _require(value: str, argument: str, cure: str) -> None:
+    """An unset shell variable must not pass for "none found" or "already deleted"."""
+    if not value.strip():
+        raise Failure(f"{argument} is empty; {cure}", 2)
 
 
 def _connect(cloud: str) -> Any:
