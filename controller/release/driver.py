@@ -30,11 +30,19 @@ class WriteUndone(ClusterError):
 
 
 class Driver:
-    """`look` observes the Rollout afresh, or finds it gone. `tell` hears of what has happened."""
+    """`look` observes the Rollout afresh, or finds it gone. `tell` hears of what has happened.
+
+    `keep` stores the status of a Rollout that the API server no longer has.
+    """
 
     def __init__(
-        self, api: Api, look: Callable[[], Awaitable[Observed | None]], tell: Callable[[Json, Notice], None]
+        self,
+        api: Api,
+        look: Callable[[], Awaitable[Observed | None]],
+        tell: Callable[[Json, Notice], None],
+        keep: Callable[[Observed, RolloutStatus], Awaitable[Observed]] | None = None,
     ) -> None:
+        self._with_status = keep or self._store_status
         self._api = api.managed_by(FIELD_MANAGER)
         self._look = look
         self._tell = tell
@@ -60,7 +68,7 @@ class Driver:
                 seen = await self._look()
         return Wait("busy", 0)
 
-    async def _with_status(self, seen: Observed, status: RolloutStatus) -> Observed:
+    async def _store_status(self, seen: Observed, status: RolloutStatus) -> Observed:
         written = {"status": msgspec.to_builtins(status)}
         stored = await self._api.replace(ROLLOUTS, seen.rollout | written, subresource="status")
         version = {"resourceVersion": stored["metadata"]["resourceVersion"]}

@@ -15,6 +15,7 @@ from cluster.queue import WorkQueue
 from cluster.resources import DEPLOYMENTS, INGRESSES, PODS, ROLLOUTS, ROUTES_IN_PLACE, SERVICES
 from controller.release.driver import Driver
 from controller.release.observe import observe
+from controller.release.orphans import Orphans
 from rules.objects import Json, labels_of, name_of, namespace_of
 from rules.release.actions import Notice
 from rules.release.marks import CANARY_LABEL, ROLLOUT_LABEL, label_value
@@ -62,6 +63,7 @@ class Releases:
     def __init__(self, api: Api, recorder: Recorder) -> None:
         self._api = api
         self._recorder = recorder
+        self._orphans = Orphans(api, self._tell)
         self._queue = WorkQueue("releases", self._reconcile)
         self._rollouts: Informer[Json] = Informer(
             api, ROLLOUTS, indexes={"interest": _interests}, optional=True
@@ -94,10 +96,15 @@ class Releases:
         for interest in [(kind, *key), *((ROLLOUT_LABEL, key[0], mark) for mark in marks)]:
             for rollout in self._rollouts.keys_by("interest", interest):
                 self._queue.add(rollout)
+        for mark in marks:
+            if not self._rollouts.keys_by("interest", (ROLLOUT_LABEL, key[0], mark)):
+                self._queue.add((key[0], mark))
 
     async def _reconcile(self, key: Key) -> float | None:
         wait = await Driver(self._api, partial(self._look, key), self._tell).advance()
-        if wait is None:
+        if wait:
+            self._orphans.forget(key)
+        elif (wait := await self._orphans.advance((key[0], label_value(key[1])))) is None:
             return None
         longest = _BLOCKED_SECONDS if wait.blocked else _RESYNC_SECONDS
         return longest if wait.seconds is None else min(wait.seconds, longest)

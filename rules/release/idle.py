@@ -132,7 +132,7 @@ def _adopt_leftovers(turn: Turn) -> None:
     deployment = turn.seen.deployment
     turn.status.release = Release(
         target=target_in(turn.spec),
-        workload_uid=uid_of(deployment) if is_held(deployment) else "",
+        workload_uid=uid_of(deployment) if is_held(deployment) and not turn.seen.rival else "",
         revision=revision_of(deployment or {}),
         ending=Ending.INTERRUPTED,
         pinned=turn.seen.marked(turn.seen.service),
