@@ -11,7 +11,7 @@ import msgspec
 
 from cluster.credentials import Credentials
 from cluster.errors import NotFound, NotLeading, error_for
-from cluster.resources import Resource, group_path
+from cluster.resources import Resource
 from cluster.transport import Transport
 
 Json: TypeAlias = dict[str, Any]
@@ -61,15 +61,6 @@ class Api:
         async with self.transport.open(method, path, query or {}, data, content_type) as response:
             answer: Json = msgspec.json.decode(await response.read())
             return answer
-
-    async def discover(self, api_version: str, kind: str) -> Resource | None:
-        """The resource that serves this kind, or None where it is not installed."""
-        group, _, version = api_version.rpartition("/")
-        with contextlib.suppress(NotFound):
-            for served in (await self.request("GET", group_path(api_version))).get("resources", ()):
-                if served["kind"] == kind and "/" not in served["name"]:
-                    return Resource(group, version, served["name"], kind)
-        return None
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Json:
         return await self.request("GET", _object_path(resource, namespace, name))
@@ -167,19 +158,6 @@ class Api:
         return await self.request(
             "PATCH", path, patch, self._options(dry_run), "application/merge-patch+json"
         )
-
-    async def json_patch(
-        self,
-        resource: Resource,
-        namespace: str,
-        name: str,
-        operations: Sequence[Json],
-        *,
-        subresource: str = "",
-    ) -> Json:
-        """A failed `test` operation raises Invalid."""
-        path = _object_path(resource, namespace, name, subresource)
-        return await self.request("PATCH", path, operations, self._options(), "application/json-patch+json")
 
     async def apply(self, resource: Resource, obj: Json, *, force: bool = True) -> Json:
         """Server-side apply."""

@@ -29,7 +29,6 @@ class Review(msgspec.Struct, rename="camel"):
     operation: str
     namespace: str = ""
     name: str = ""
-    sub_resource: str = ""
     user_info: User = msgspec.field(default_factory=User)
     object: Json | None = None
     old_object: Json | None = None
