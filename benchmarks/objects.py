@@ -44,4 +44,4 @@ def deployment(name: str, sources: Sequence[str], variables: int = 0) -> Json:
 
 def large_deployment() -> Json:
     """11 KB as the API server sends it, managed fields included."""
-    return deployment("large", THREE_SOURCES, variables=72)
+    return deployment("large", THREE_SOURCES, variables=77)

@@ -43,7 +43,7 @@ def _endpoint(hook: Hook) -> Callable[[Request], Awaitable[Response]]:
     async def admit(request: Request) -> Response:
         began = time.perf_counter()
         try:
-            review = await _read_review(request)
+            review = await _read_review(request, hook)
         except HTTPException as refusal:
             _ADMISSIONS.labels(hook.name, "malformed").inc()
             log.warning(
@@ -61,7 +61,7 @@ def _endpoint(hook: Hook) -> Callable[[Request], Awaitable[Response]]:
     return admit
 
 
-async def _read_review(request: Request) -> Review:
+async def _read_review(request: Request, hook: Hook) -> Review:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "send Content-Type: application/json")
     _refuse_beyond_limit(int(request.headers.get("content-length", 0)))
@@ -71,7 +71,7 @@ async def _read_review(request: Request) -> Review:
             async for chunk in request.stream():
                 body += chunk
                 _refuse_beyond_limit(len(body))
-        return decode_review(body)
+        return decode_review(body, slim=hook.slim)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "the body did not arrive", {"Connection": "close"}) from None
     except RecursionError:

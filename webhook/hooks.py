@@ -17,6 +17,7 @@ class Hook:
 
     A handler that raises or overruns admits the object with a warning or, with `fail_closed`, refuses it.
     Handlers write nothing, so dry runs are safe. `conditions` are named CEL matchConditions.
+    With `slim`, the handler's objects lack their status, labels and managed fields.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Hook:
     operations: Sequence[str] = ("CREATE", "UPDATE")
     fail_closed: bool = False
     timeout: int = 5
+    slim: bool = False
     conditions: Mapping[str, str] = field(default_factory=dict)
     namespace_selector: Json = field(default_factory=dict)
     object_selector: Json = field(default_factory=dict)

@@ -44,6 +44,7 @@ class ReloadWebhook:
             [resource_for(kind.api_version, kind.name) for kind in kinds],
             mutating=True,
             timeout=_TIMEOUT,
+            slim=True,
             conditions=_conditions(self.options),
             namespace_selector={
                 "matchExpressions": terms + self.options.namespace_selector.get("matchExpressions", [])

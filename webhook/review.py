@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
@@ -51,6 +51,35 @@ class _Envelope(msgspec.Struct, rename="camel"):
     request: Review
 
 
+class _SlimMetadata(TypedDict, total=False):
+    name: Any
+    generateName: Any
+    namespace: Any
+    uid: Any
+    resourceVersion: Any
+    generation: Any
+    annotations: Any
+    ownerReferences: Any
+
+
+class _SlimObject(TypedDict, total=False):
+    """Managed fields are half of a workload's bytes, and skipping them is far quicker than decoding them."""
+
+    apiVersion: Any
+    kind: Any
+    metadata: _SlimMetadata | None
+    spec: Any
+
+
+class _SlimReview(Review):
+    object: _SlimObject | None = None  # type: ignore[assignment]
+    old_object: _SlimObject | None = None  # type: ignore[assignment]
+
+
+class _SlimEnvelope(_Envelope):
+    request: _SlimReview
+
+
 @dataclass(frozen=True)
 class Verdict:
     """`decision` is one word of a fixed few, for it is a metric label. It, `reason` and `audit` are logged,
@@ -66,11 +95,11 @@ class Verdict:
     code: int = 422
 
 
-_decoder = msgspec.json.Decoder(_Envelope)
+_decoder, _slim_decoder = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder(_SlimEnvelope)
 
 
-def decode_review(body: bytes | bytearray) -> Review:
-    return _decoder.decode(body).request
+def decode_review(body: bytes | bytearray, *, slim: bool) -> Review:
+    return (_slim_decoder if slim else _decoder).decode(body).request
 
 
 def encode_answer(review: Review, verdict: Verdict) -> bytes:
