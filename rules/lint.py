@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rules.findings import Finding, error, warning
+from rules.node_ports.lint import check_service
 from rules.objects import Json, mapping_at, name_of, namespace_of
 from rules.reload_lint import check_reload
 from rules.rollouts.spec import API_VERSION, GROUP, KIND
@@ -50,7 +51,7 @@ class Bundle:
         if is_rollout(obj):
             findings += check_rollout(obj, self.neighbours_of(obj))
         sources = {kind.lower(): self._named(obj, "", kind) for kind in ("ConfigMap", "Secret")}
-        return [*findings, *check_reload(obj, sources)]
+        return [*findings, *check_reload(obj, sources), *check_service(obj)]
 
     def neighbours_of(self, rollout: Json) -> Neighbours:
         """An object counts as missing only if others of its kind were given: a slip in its name is likely."""

@@ -12,6 +12,10 @@ _CONCERNS_US = (
     "(has(object.spec.type) && object.spec.type in ['NodePort', 'LoadBalancer'])"
     f" || (has(object.metadata.annotations) && '{ALLOW_FROM}' in object.metadata.annotations)"
 )
+_UNTIL_MENDED = (
+    "Until this is mended, the Service's NetworkPolicy admits whom it admits now, even if that is everyone, "
+    "and none is created"
+)
 
 
 def service_hook(scope: Scope, own_namespace: str) -> Hook:
@@ -41,4 +45,6 @@ def _verdict(service: Json) -> Verdict:
     if not notices:
         return Verdict("allowed", refusal.message if refusal else "nothing is wrong with its sources")
     warnings = [notice.message for notice in notices]
+    if any(notice.reason == "InvalidSource" for notice in notices):
+        warnings.append(_UNTIL_MENDED)
     return Verdict("warned", "; ".join(warnings), warnings=warnings)

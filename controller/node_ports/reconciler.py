@@ -14,7 +14,7 @@ from cluster.resources import NAMESPACES, NETWORK_POLICIES, NODES, SERVICES
 from controller.clouds.lookups import Lookups
 from controller.node_ports.reads import pod_labels, pod_networks_of, slim_namespace, slim_service
 from controller.node_ports.writes import carry_out
-from rules.node_ports.allow_from import ALLOW_FROM
+from rules.node_ports.allow_from import allow_from_key
 from rules.node_ports.canaries import originals_of
 from rules.node_ports.changes import changes
 from rules.node_ports.decision import (
@@ -28,7 +28,7 @@ from rules.node_ports.decision import (
 from rules.node_ports.ownership import service_of
 from rules.node_ports.references import Network
 from rules.node_ports.sources import references_of
-from rules.objects import Json, annotations_of, namespace_of
+from rules.objects import Json, namespace_of
 
 # Pods are not watched: only a Service that a wall covers in part needs them.
 _POD_POLL_SECONDS = 10.0
@@ -58,7 +58,7 @@ class NodePorts:
             slim_service,
             indexes={
                 "exposed": _namespace_if_exposed,
-                "annotated": lambda s: [ALLOW_FROM in annotations_of(s)],
+                "annotated": lambda s: [allow_from_key(s) is not None],
                 "canary-of": lambda s: [(namespace_of(s), name) for name in originals_of(s)],
             },
         )

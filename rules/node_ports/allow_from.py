@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_interface
 
 from rules.node_ports.references import Network, Reference, parse_reference
@@ -21,12 +22,22 @@ class AllowFrom:
     mistakes: tuple[str, ...] = ()
 
 
+def allow_from_key(service: Json) -> str | None:
+    """The annotation's key as it is written, which may be a misspelling."""
+    prefix, _, word = ALLOW_FROM.rpartition("/")
+    written = [key.partition("/") for key in annotations_of(service)]
+    words = [name for domain, _, name in written if domain == prefix]
+    return next((f"{prefix}/{name}" for name in get_close_matches(word, words, 1)), None)
+
+
 def allow_from_of(service: Json) -> AllowFrom | None:
     """The parsed annotation, or None where the Service has none."""
-    text = annotations_of(service).get(ALLOW_FROM)
-    if text is None:
+    if (key := allow_from_key(service)) is None:
         return None
-    entries = _entries(text)
+    if key != ALLOW_FROM:
+        # A slip in the key must no more mean everyone than a slip in the value.
+        return AllowFrom(mistakes=(f"it is misspelt as {key!r}; correct the key",))
+    entries = _entries(annotations_of(service)[key])
     networks, references = [], []
     # An empty value is what a template gives for a missing variable, so it must not mean everyone.
     mistakes = [] if entries else ["it is empty; list sources, or remove it to allow everyone"]

@@ -61,8 +61,14 @@ def admit_deployment(stored: Json, incoming: Json, rollouts: list[Json]) -> Ruli
         starts_roll = not is_paused(incoming) and (changed or is_paused(stored))
         if not starts_roll and not is_held(incoming):
             return Ruling("passed", with_hold(incoming, mark, None, paused=is_paused(incoming)))
-    news = changed or not is_held(stored)
-    warning = f"Rollout {name_of(rollout)} holds this change; {follow}" if news else ""
+    warning = ""
+    if changed or not is_held(stored):
+        warning = f"Rollout {name_of(rollout)} holds this change; {follow}"
+    elif not is_paused(incoming):
+        warning = (
+            f"Rollout {name_of(rollout)} keeps Deployment {name} paused; to go on, use tidegate rollout "
+            "approve or retry; to go back, apply the earlier template"
+        )
     return Ruling("held", with_hold(incoming, mark, Hold.HELD, paused=True), warning)
 
 

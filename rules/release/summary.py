@@ -37,12 +37,15 @@ class Summary(msgspec.Struct, rename="camel"):
     running: bool
     # Why the Deployment's template is not the one that serves, once nothing is running.
     failure: str
+    # How the last release ended, until the next one opens.
+    last_release: str
 
     def lines(self) -> list[str]:
         stable = f"{self.stable_ready_pods} of {self.stable_pods} pods ready"
         lines = [
             f"Rollout {self.namespace}/{self.name}: {self.phase}, {self.message}",
             *([f"Blocked: {self.blocked}"] if self.blocked else []),
+            *([f"Last:    {self.last_release}"] if self.last_release else []),
             f"Stable:  {stable} (Deployment {self.deployment})",
         ]
         if self.revision:
@@ -71,6 +74,7 @@ def summarise(rollout: Json, deployment: Json | None) -> Summary:
     stuck = aborted or is_blocked or (held and status.phase == Phase.DISABLED)
     unseen = status.observed_generation < count(rollout, "metadata", "generation")
     running = bool(release) or unseen or (held and not stuck)
+    ended = None if release else status.condition("Succeeded")
     return Summary(
         namespace=namespace_of(rollout),
         name=name_of(rollout),
@@ -90,6 +94,7 @@ def summarise(rollout: Json, deployment: Json | None) -> Summary:
         ],
         running=running,
         failure="" if running else _failure(status, stuck=stuck),
+        last_release=ended.message if ended else "",
     )
 
 

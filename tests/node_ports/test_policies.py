@@ -188,6 +188,7 @@ def test_f12_only_a_terminating_namespace_is_no_failure(shop, kubectl, plane):
 def test_f13_a_wrong_value_warns_and_never_means_everyone(shop, kubectl, plane):
     warned = kubectl.apply(wall(), local(allow_from="10.0.0.0/33")).stderr
     assert f"Warning: {ALLOW_FROM}: '10.0.0.0/33' is not a CIDR" in warned
+    assert "admits whom it admits now" in warned
     shop.told("InvalidSource", "10.0.0.0/33")
     shop.has("deny")
     notes = [event.get("annotations", {}) for event in audit_events(plane, kubectl.namespace)]
@@ -205,6 +206,9 @@ def test_warnings_reach_only_services_that_they_concern(shop, kubectl):
 
     assert "cannot hold with externalTrafficPolicy: Cluster" in warning(service(allow_from="10.0.0.0/8"))
     assert "has no effect" in warning(service(type="ClusterIP", allow_from="10.0.0.0/8"))
+    assert "misspelt as 'tidegate.dev/allowFrom'" in warning(
+        local(annotations={"tidegate.dev/allowFrom": ""})
+    )
     assert "unknown cloud" in warning(local(allow_from="azure:subnet/\x1b[2J"))
     assert warning(service()) == warning(service(type="ClusterIP", selector=None)) == ""
     shop.opt_in("false")

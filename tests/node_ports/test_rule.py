@@ -246,6 +246,8 @@ def test_f10_a_policy_that_lost_one_mark_is_repaired(mark):
             ["InvalidSource"],
         ),
         (local(allow_from=" , "), {}, ["InvalidSource"]),
+        (local(annotations={"tidegate.dev/allowfrom": "10.0.0.0/8"}), {}, ["InvalidSource"]),
+        (local(annotations={"tidegate.dev/allowed-from": "10.0.0.0/8"}), {}, ["InvalidSource"]),
         (local(allow_from="10.0.0.0/8, nonsense"), {}, ["InvalidSource"]),
     ],
 )

@@ -27,6 +27,8 @@ def test_a_replace_that_drops_the_label_is_held_and_so_is_every_attempt_to_resum
         after = site.get("Deployment")
         assert (after["spec"], labels_of(after)) == (before["spec"], labels_of(before))
     assert len(site.own_replica_sets()) == 1
+    resumed = site.kubectl.run("rollout", "resume", "deployment/web")
+    assert "Warning: Rollout web keeps Deployment web paused" in resumed.stderr
 
 
 def test_a_change_is_held_while_two_replica_sets_are_live(site):

@@ -24,7 +24,7 @@ _SHORT_KINDS = {"svc": "service", "ing": "ingress"}
 
 def audit(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Audit logs, plain or gzip; - is stdin.")
+        list[str], typer.Argument(metavar="FILE", help="Audit logs, plain or gzip; - is stdin.")
     ],
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="Only this namespace.")] = "",
     kind: Annotated[str, typer.Option(help="Only this kind, such as deploy.")] = "",

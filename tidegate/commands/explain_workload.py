@@ -33,10 +33,10 @@ async def explain_workload(
 ) -> None:
     obj = await api.find(resource_of(kind), namespace, name)
     if obj is None:
-        hint = "; for a Tidegate Rollout, use `tidegate rollout status`" if kind is ARGO_ROLLOUT else ""
-        raise Failure(
-            f"there is no {kind.name} {name!r} in namespace {namespace!r}; check the name and -n{hint}"
-        )
+        what, hint = kind.name, ""
+        if kind is ARGO_ROLLOUT:
+            what, hint = "Argo Rollout", "; for a Tidegate Rollout, use `tidegate rollout status`"
+        raise Failure(f"there is no {what} {name!r} in namespace {namespace!r}; check the name and -n{hint}")
     published = dig(await _if_allowed(api, CONFIG_MAPS, own_namespace, OPTIONS_CONFIG_MAP), "data", "options")
     notes = []
     if published:
@@ -127,7 +127,7 @@ def _print(report: Json) -> None:
         "bold",
     )
     if report["followed"]:
-        say(f"Hash:        {report['hash'] or 'none yet; the first change adds one'}")
+        say(f"Hash:        {report['hash'] or 'none; the next change adds one'}")
         say(f"Last rolled: {_why_it_rolled(report['lastRoll'])}\n")
     if report["sources"]:
         print_table(["SOURCE", "KEYS", "STATUS", "NOTE"], map(_row, report["sources"]))

@@ -12,7 +12,7 @@ from tidegate.terminal import say
 
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="YAML or JSON files, folders of them, or - for standard input."),
+    typer.Argument(metavar="FILE", help="YAML or JSON files, folders of them, or - for standard input."),
 ]
 DefaultNamespace = Annotated[
     str, typer.Option("--namespace", "-n", help="The namespace of objects that name none.")
@@ -25,7 +25,7 @@ def lint(
     output: Output = Format.text,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
 ) -> None:
-    """Check Rollouts and reload annotations, with no cluster. Exit 0: valid, 1: invalid, 2: unreadable."""
+    """Check Rollouts and annotations, with no cluster. Exit 0: valid, 1: invalid, 2: unreadable."""
     from tidegate.linting import lint_files
 
     report = lint_files(files, namespace)
