@@ -43,7 +43,7 @@ def check_service(obj: Json) -> Iterator[Finding]:
     except msgspec.ValidationError as fault:
         yield warning((), None, f"its sources are not checked, for it is malformed; {fault}")
         return
-    service = obj | {"status": {}}
+    service: Json = obj | {"status": {}}
     refusal = ineligible(service)
     for notice in refusal.notices if refusal else review(service):
         yield warning(("metadata", "annotations", key), None, notice.message.removeprefix(f"{key}: "))

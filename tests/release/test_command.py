@@ -46,7 +46,7 @@ def test_status_abort_retry_and_approve_drive_a_release(site):
             watching.kill()
     assert watching.returncode == 0
     assert (last["phase"], last["running"], last["canaryPods"]) == ("Healthy", False, 0)
-    assert revision in last["lastRelease"] and "promoted" in last["lastRelease"]
+    assert last["lastRelease"] == f"revision {revision} is released"
     assert site.serves("web:2")
 
 
