@@ -22,7 +22,7 @@ _ADMIT: dict[str, Callable[[Json, Json, list[Json]], Ruling]] = {
 _REASONS = {
     "held": "the Deployment stays paused until its Rollout promotes the change",
     "promoting": "a promotion is under way",
-    "refused": "the template cannot change during a promotion",
+    "denied": "the template cannot change during a promotion",
     "no-rollout": "no Rollout is in charge of this Deployment",
     "pin-kept": "the Service keeps selecting the stable pods",
     "split-kept": "the route keeps the current step",

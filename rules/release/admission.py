@@ -54,7 +54,7 @@ def admit_deployment(stored: Json, incoming: Json, rollouts: list[Json]) -> Ruli
                 f"Rollout {name_of(rollout)} is promoting the previous change to Deployment {name}, so "
                 f"spec.template cannot change now; retry when it has finished, and {follow}"
             )
-            return Ruling("refused", incoming, refusal=refusal)
+            return Ruling("denied", incoming, refusal=refusal)
         return Ruling("promoting", with_hold(incoming, mark, Hold.PROMOTING, paused=is_paused(stored)))
     if not is_held(stored):
         # Edits under the owner's own pause roll nothing out until the Deployment is resumed.
