@@ -46,9 +46,7 @@ def decide(seen: Observed, now: datetime) -> Decision:
     turn = Turn(seen, spec_of(seen.rollout), status_of(seen.rollout), now)
     if stored.release and stored.release.task in STEP_TASKS and turn.spec.steps:
         steps.take_requests(turn)
-    need: Need = None
-    while need is None:
-        need = _advance(turn) if turn.status.release else idle.tend(turn)
+    need = _first_need(turn)
     if turn.status.release and isinstance(need, Write):
         turn.unsettle()
         turn.release.wait_start_time = None
@@ -56,6 +54,14 @@ def decide(seen: Observed, now: datetime) -> Decision:
     if turn.status != stored:
         return Decision(SetStatus(turn.status), tuple(n for n in turn.notices if not n.about_write))
     return Decision(need, tuple(turn.notices))
+
+
+def _first_need(turn: Turn) -> Write | Wait:
+    # Bounded, because a cycle here would stop every other Rollout, and in one process the webhooks too.
+    for _ in range(len(_TASKS) * (len(turn.spec.steps) + 2)):
+        if (need := _advance(turn) if turn.status.release else idle.tend(turn)) is not None:
+            return need
+    raise RuntimeError("the release goes from task to task and never comes to rest")
 
 
 def _advance(turn: Turn) -> Need:

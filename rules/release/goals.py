@@ -117,6 +117,8 @@ def canary_kept(turn: Turn, *, may_shrink: bool) -> Need:
     desired = canary_service(seen, seen.service, revision)
     if (live := seen.canary_service) is None:
         return Create(desired)
+    if is_deleted(live):
+        return Wait(f"waiting for the old Service {name_of(live)} to go", POD_POLL_SECONDS)
     essentials = {key: desired["spec"][key] for key in ("selector", "ports")}
     if essentials != {"selector": dig(live, "spec", "selector"), "ports": ports_of(live)}:
         return Update({**live, "spec": live["spec"] | essentials})

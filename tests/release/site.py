@@ -116,7 +116,9 @@ class Site:
         return gateway_shares(self.get("HTTPRoute")).get("web-canary", 0)
 
     def own_replica_sets(self):
-        return [one for one in self.get("ReplicaSet", "") if "tidegate.dev/canary-of" not in labels_of(one)]
+        return [
+            one for one in self.get("ReplicaSet", "") if one["metadata"]["name"].rpartition("-")[0] == "web"
+        ]
 
     def serves(self, image):
         """Whether the user's Deployment has all its pods ready, and all on this image."""

@@ -125,6 +125,21 @@ def test_objects_that_only_bear_the_canarys_name_are_never_touched(site, server)
     site.wait_for_step(1)
 
 
+@pytest.mark.parametrize("kind", ["Service", "Deployment"])
+def test_a_canary_object_that_is_slow_to_go_gets_no_traffic_and_is_made_again(site, kind):
+    site.install(rollout())
+    site.release()
+    patch = ("patch", f"{kind}/web-canary", "--type=merge")
+    site.kubectl(*patch, '--patch={"metadata": {"finalizers": ["example.com/slow"]}}')
+    site.kubectl("delete", f"{kind}/web-canary", "--wait=false")
+    eventually(lambda: f"waiting for the old {kind} web-canary to go" in site.status.message)
+    assert site.canary_share == 0
+
+    site.kubectl(*patch, '--patch={"metadata": {"finalizers": null}}')
+    site.wait_for_step(1)
+    assert site.canary_share == 20
+
+
 def test_a_write_that_the_cluster_refuses_is_named_and_tried_again(site):
     site.install(rollout())
     site.kubectl("create", "quota", "full", "--hard=services=1")

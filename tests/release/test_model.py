@@ -11,6 +11,7 @@ from rules.objects import annotations_of, labels_of, name_of
 from rules.release import goals, verbs
 from rules.release.actions import Wait
 from rules.release.observed import is_ready
+from rules.release.turn import Turn
 from rules.rollouts.spec import spec_of
 from tests.release.simulation import BROKEN, Simulation, clone, image_of
 from tests.strategies import builders
@@ -252,7 +253,6 @@ def test_no_interleaving_breaks_an_invariant_and_every_ending_occurs():
     ("goal", "broken_invariant"),
     [
         ("settled", "no ready endpoints|unapproved|stable cannot"),
-        ("canary_ready", "no ready endpoints|never"),
         ("pin_kept", "unapproved"),
         ("canary_pods_gone", "unapproved"),
     ],
@@ -260,5 +260,20 @@ def test_no_interleaving_breaks_an_invariant_and_every_ending_occurs():
 def test_the_model_notices_an_engine_that_skips_a_goal(monkeypatch, goal, broken_invariant):
     monkeypatch.setattr(goals, goal, lambda turn: None)
     with pytest.raises(AssertionError, match=broken_invariant):
+        for seed in range(200):
+            Trial(seed).play()
+
+
+def test_the_model_notices_an_engine_that_takes_every_canary_for_ready(monkeypatch):
+    monkeypatch.setattr(Turn, "ready_pods", 1)
+    monkeypatch.setattr(Turn, "canary_is_ready", True)
+    with pytest.raises(AssertionError, match="no ready endpoints"):
+        for seed in range(200):
+            Trial(seed).play()
+
+
+def test_tasks_that_undo_each_other_raise_instead_of_spinning(monkeypatch):
+    monkeypatch.setattr(goals, "canary_ready", lambda turn: None)
+    with pytest.raises(RuntimeError, match="never comes to rest"):
         for seed in range(200):
             Trial(seed).play()

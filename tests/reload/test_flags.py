@@ -106,7 +106,8 @@ def stuck_fleet(kubectl):
 
 
 def test_the_limit_holds_across_kinds_and_restarts_until_a_rollout_ends(kubectl, serve):
-    server = serve(*BRAKES, "--rollout-timeout=1h")
+    # Other tests' workloads, which may still be on their way out, must not hold a slot.
+    server = serve(*BRAKES, "--rollout-timeout=1h", f"--watch-namespaces={kubectl.namespace}")
     rolled = stuck_fleet(kubectl)
     eventually(lambda: len(rolled()) == 2)
     server.stop()

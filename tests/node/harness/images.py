@@ -15,6 +15,7 @@ ENTRYPOINT = b"""#!/bin/sh
 trap exit TERM
 if [ -n "$VERSION" ]; then
     printf %s "$VERSION" >/dev/shm/index.html
+    true >/dev/shm/ready
     httpd -f -p 8080 -h /dev/shm &
 else
     sleep 2147483647 &
@@ -26,7 +27,7 @@ wait
 def write_web_image(path):
     """Writes an archive in the format of `docker save`."""
     programs = {"bin/busybox": Path(shutil.which("busybox")).read_bytes(), "bin/web": ENTRYPOINT}
-    applets = ("cat", "env", "httpd", "sh", "sleep", "true", "wget")
+    applets = ("cat", "env", "httpd", "rm", "sh", "sleep", "true", "wget")
     layer = _tar(programs, links={f"bin/{applet}": "busybox" for applet in applets})
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],

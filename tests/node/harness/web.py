@@ -9,9 +9,15 @@ def deployment(name="web", version="v1", replicas=2):
         "image": WEB_IMAGE,
         "imagePullPolicy": "Never",
         "env": [{"name": "VERSION", "value": version}],
-        "readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10},
-        # Like any well-behaved app, it serves on until proxies have heard that it is leaving.
-        "lifecycle": {"preStop": {"sleep": {"seconds": 3}}},
+        "readinessProbe": {
+            "httpGet": {"port": 8080, "path": "/ready"},
+            "periodSeconds": 1,
+            "timeoutSeconds": 10,
+            "failureThreshold": 1,
+        },
+        # It serves on until proxies have heard that it is leaving. It also fails its probe, because
+        # Traefik's nginx provider sends requests to a terminating pod for as long as that is ready.
+        "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "rm /dev/shm/ready; sleep 5"]}}},
     }
     return {
         "apiVersion": "apps/v1",
