@@ -8,6 +8,11 @@ USES = env_from("configmap/app")
 BRAKES = ("--settle=1s", "--max-wait=3s", "--flap-limit=2", "--flap-backoff=2s", "--max-rollouts=2")
 
 
+def brakes_within(kubectl):
+    """Other tests' workloads, which may still be on their way out, must not hold a slot."""
+    return (*BRAKES, "--rollout-timeout=1h", f"--watch-namespaces={kubectl.namespace}")
+
+
 def test_reload_all_within_selectors(kubectl, plane, serve):
     skipped, unlabelled = (kubectl.within(f"{kubectl.namespace}-{suffix}") for suffix in "ab")
     for each in skipped, unlabelled:
@@ -83,7 +88,7 @@ def test_observe_logs_what_would_happen_and_writes_nothing(kubectl, plane, serve
 def test_a_flapping_source_is_rolled_by_the_maximum_wait_then_backed_off_and_ends_on_its_last_value(
     kubectl, serve
 ):
-    server = serve(*BRAKES, "--rollout-timeout=1h")
+    server = serve(*brakes_within(kubectl))
     # It is never quiet for its own settle time, which is also its longest wait.
     kubectl.apply(config_map("app", {}), workload("app", USES, OPT_IN | {"tidegate.dev/reload-settle": "3s"}))
     with continuously(lambda n: kubectl.apply(config_map("app", {"n": str(n)}))):
@@ -106,8 +111,7 @@ def stuck_fleet(kubectl):
 
 
 def test_the_limit_holds_across_kinds_and_restarts_until_a_rollout_ends(kubectl, serve):
-    # Other tests' workloads, which may still be on their way out, must not hold a slot.
-    server = serve(*BRAKES, "--rollout-timeout=1h", f"--watch-namespaces={kubectl.namespace}")
+    server = serve(*brakes_within(kubectl))
     rolled = stuck_fleet(kubectl)
     eventually(lambda: len(rolled()) == 2)
     server.stop()
