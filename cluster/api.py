@@ -17,7 +17,7 @@ from cluster.transport import Transport
 Json: TypeAlias = dict[str, Any]
 
 # Pages are sized in bytes, so that neither memory nor a pause of the event loop grows with objects' size.
-_PAGE_BYTES = 2 * 2**20
+_PAGE_BYTES = 2**19
 _FIRST_PAGE, _LARGEST_PAGE = 10, 500
 # The API server sends a bookmark each minute, so a longer silence is a dead connection.
 WATCH_SILENCE = 75.0
