@@ -92,10 +92,22 @@ class Api:
             query |= {"continue": token, "limit": max(1, min(fitting, _LARGEST_PAGE))}
 
     async def list(
-        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        optional: bool = False,
     ) -> Sequence[Json]:
+        """With `optional`, a kind whose CRD is missing counts as empty."""
         pages = self.pages(resource, namespace, labels=labels, fields=fields)
-        return [item async for page in pages for item in page["items"]]
+        try:
+            return [item async for page in pages for item in page["items"]]
+        except NotFound:
+            if not optional:
+                raise
+            return []
 
     async def watch(
         self,

@@ -41,6 +41,10 @@ def namespace_of(obj: Any) -> str:
     return str(dig(obj, "metadata", "namespace") or "")
 
 
+def is_deleted(obj: Any) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
 def pointer(*path: str) -> str:
     """A JSON pointer in which every key stays text."""
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)

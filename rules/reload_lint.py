@@ -69,8 +69,7 @@ def _resembles(key: str, known: str) -> bool:
 
 def _check_strings(obj: Json, path: tuple[str, ...]) -> Iterator[Finding]:
     for key, value in mapping_at(obj, *path).items():
-        is_read = key.startswith((names.PREFIX, names.WAVE_DOMAIN)) or names.RELOADER_DOMAIN in key
-        if is_read and not isinstance(value, str | None):
+        if names.is_in_our_domains(key) and not isinstance(value, str | None):
             yield error(
                 (*path, key), value, "is not a string, as an annotation must be; write one, in quotes"
             )

@@ -23,6 +23,13 @@ def plane(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A cluster for one module, whose tests break or remove Tidegate."""
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
 @pytest.fixture
 def own_plane(tmp_path):
     """A cluster for one test that would spoil it for others."""

@@ -18,6 +18,12 @@ Work: TypeAlias = Callable[[], Coroutine[None, None, None]]
 BOTH_HALVES: tuple[Half, ...] = ("webhook", "controller")
 
 
+async def run_all(work: Sequence[Work]) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        for each in work:
+            tasks.create_task(each())
+
+
 @dataclass(frozen=True)
 class Permission:
     """One RBAC rule. The chart grants these and `doctor` checks them."""

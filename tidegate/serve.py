@@ -25,7 +25,7 @@ from cluster.events import Recorder
 from cluster.lease import Lease
 from cluster.own_secret import OWN_LABELS
 from cluster.resources import CRDS, NAMESPACES
-from tidegate.feature import Feature, Runtime, Work
+from tidegate.feature import Feature, Runtime, Work, run_all
 from tidegate.listeners import Listener, bind, health_routes, metrics_route
 from tidegate.settings import CommonSettings, WebhookSettings
 from webhook.app import admission_routes
@@ -156,17 +156,11 @@ class Service:
         if self._webhook:
             self._writers.append(await self._webhook.start(tasks, api, hooks, lambda: self._ready))
         if self._controller:
-            self._writers.append(tasks.create_task(lease.lead(lambda: _run_all(work))))
+            self._writers.append(tasks.create_task(lease.lead(lambda: run_all(work))))
         self._ready = True
         log.info(
             "ready", features=[feature.name for feature, _ in self._features], observe=self._common.observe
         )
-
-
-async def _run_all(work: Sequence[Work]) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        for each in work:
-            tasks.create_task(each())
 
 
 async def _cancel(tasks: Sequence[asyncio.Task[None]]) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from cluster.api import Api
-from cluster.errors import NotFound
 from cluster.resources import DEPLOYMENTS, ROLLOUTS, ROUTES_IN_PLACE, SERVICES
 from rules.objects import Json, labels_of, pointer
 from rules.release.admission import Ruling, admit_deployment, admit_route, admit_service
@@ -64,11 +63,8 @@ def release_hooks(api: Api) -> list[Hook]:
 
 async def _judge(api: Api, review: Review) -> Verdict:
     stored, incoming = review.old_object or {}, review.object or {}
-    try:
-        # Read live: from a cache, a step that has just been withdrawn could be put back.
-        rollouts = list(await api.list(ROLLOUTS, review.namespace))
-    except NotFound:
-        rollouts = []
+    # Read live: from a cache, a step that has just been withdrawn could be put back.
+    rollouts = list(await api.list(ROLLOUTS, review.namespace, optional=True))
     ruling = _ADMIT.get(review.kind.kind, admit_route)(stored, incoming, rollouts)
     return Verdict(
         ruling.decision,

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from cluster.api import Api
-from cluster.errors import ClusterError, Conflict, NotFound
+from cluster.errors import ClusterError, Conflict
 from cluster.resources import ROLLOUTS
 from controller.release.driver import Driver
 from controller.release.observe import observe
-from rules.objects import Json, dig, name_of, namespace_of
+from rules.objects import Json, dig, is_deleted, name_of, namespace_of
 from rules.release.actions import Notice
 from rules.release.marks import FINALIZER
-from rules.release.observed import Observed, is_deleted
+from rules.release.observed import Observed
 from rules.rollouts.status import FORMAT_VERSION, Phase, status_of
 
 _LONGEST_SECONDS = 600
@@ -23,10 +23,7 @@ _AT_ONCE = 16
 
 async def clean_up(api: Api, _own_namespace: str) -> Sequence[str]:
     """Tries every Rollout, then raises ClusterError if any could not be let go."""
-    try:
-        rollouts = await api.list(ROLLOUTS)
-    except NotFound:
-        return []
+    rollouts = await api.list(ROLLOUTS, optional=True)
     lines, failures, turns = list[str](), list[str](), asyncio.Semaphore(_AT_ONCE)
 
     async def let_go(rollout: Json) -> None:

@@ -13,10 +13,10 @@ from cluster.resources import (
     Resource,
     resource_for,
 )
-from rules.objects import Json, labels_of, mapping_at, name_of
+from rules.objects import Json, is_deleted, labels_of, mapping_at, name_of
 from rules.release.admission import rollouts_of
 from rules.release.marks import CANARY_LABEL, ROLLOUT_LABEL, is_held
-from rules.release.observed import SERVICE_NAME_LABEL, Observed, is_deleted, routed_rollout, target_of
+from rules.release.observed import SERVICE_NAME_LABEL, Observed, routed_rollout, target_of
 from rules.release.routes import Route
 from rules.rollouts.providers import Provider, providers_of
 from rules.rollouts.spec import canary_name

@@ -8,9 +8,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from cluster.api import Api
-from cluster.errors import NotFound
 from cluster.informer import Key
-from cluster.resources import DEPLOYMENTS, INGRESSES, ROLLOUTS, ROUTES_IN_PLACE, SERVICES, Resource
+from cluster.resources import DEPLOYMENTS, INGRESSES, ROLLOUTS, ROUTES_IN_PLACE, SERVICES
 from controller.release.driver import Driver
 from controller.release.observe import observe
 from rules.objects import Json, name_of
@@ -36,7 +35,7 @@ class Orphans:
         """`key` is a namespace and a mark. None once nothing is left to do."""
 
         async def look() -> Observed | None:
-            neighbours = await self._list(ROLLOUTS, key[0])
+            neighbours = await self._api.list(ROLLOUTS, key[0], optional=True)
             # A Rollout of the same name takes the leftovers up itself.
             if any(label_value(name_of(rollout)) == key[1] for rollout in neighbours):
                 return None
@@ -61,13 +60,11 @@ class Orphans:
             CANARY_LABEL: (DEPLOYMENTS, SERVICES),
         }
         lists = await asyncio.gather(
-            self._list(INGRESSES, namespace),
-            *(self._list(kind, namespace, f"{label}={mark}") for label in kinds for kind in kinds[label]),
+            self._api.list(INGRESSES, namespace, optional=True),
+            *(
+                self._api.list(kind, namespace, labels=f"{label}={mark}", optional=True)
+                for label in kinds
+                for kind in kinds[label]
+            ),
         )
         return lost_rollout(namespace, mark, [obj for found in lists for obj in found], datetime.now(UTC))
-
-    async def _list(self, resource: Resource, namespace: str, labels: str = "") -> list[Json]:
-        try:
-            return list(await self._api.list(resource, namespace, labels=labels))
-        except NotFound:
-            return []

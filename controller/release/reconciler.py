@@ -1,7 +1,6 @@
 """Decides when to look at a Rollout. The watches only ring the bell; the driver reads for itself."""
 
 import asyncio
-from collections import Counter as Tally
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -59,6 +58,11 @@ def _interests(rollout: Json) -> Iterator[tuple[str, str, str]]:
     yield ROLLOUT_LABEL, namespace, label_value(name_of(rollout))
 
 
+def _counted_as(rollout: Json) -> list[str]:
+    status = status_of(rollout)
+    return [status.phase or Phase.INITIAL, *(["blocked"] if status.blocker else [])]
+
+
 class Releases:
     def __init__(self, api: Api, recorder: Recorder) -> None:
         self._api = api
@@ -66,7 +70,7 @@ class Releases:
         self._orphans = Orphans(api, self._tell)
         self._queue = WorkQueue("releases", self._reconcile)
         self._rollouts: Informer[Json] = Informer(
-            api, ROLLOUTS, indexes={"interest": _interests}, optional=True
+            api, ROLLOUTS, indexes={"interest": _interests, "counted": _counted_as}, optional=True
         )
         self._rollouts.subscribe(lambda key, _old, _new: self._queue.add(key))
         self._bells = [
@@ -124,18 +128,10 @@ class Releases:
 
     def _export_metrics(self) -> None:
         def counting(what: str) -> Callable[[], float]:
-            return lambda: self._tally()[what]
+            return lambda: len(self._rollouts.keys_by("counted", what)) if self._leading else 0
 
         for phase in Phase:
             _PHASES.labels(phase).set_function(counting(phase))
         _BLOCKED.set_function(counting("blocked"))
         for outcome in (PROMOTED, *Ending):
             _OUTCOMES.labels(outcome)
-
-    def _tally(self) -> Tally[str]:
-        tally = Tally[str]()
-        for status in map(status_of, list(self._rollouts.items.values()) if self._leading else ()):
-            blocked = status.condition("Blocked")
-            tally[status.phase or Phase.INITIAL] += 1
-            tally["blocked"] += bool(blocked and blocked.status == "True")
-        return tally

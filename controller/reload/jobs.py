@@ -12,7 +12,7 @@ from cluster.informer import Informer, Key
 from cluster.own_secret import OWN_LABELS, data_of, encoded
 from cluster.queue import WorkQueue
 from cluster.resources import JOBS, SECRETS
-from rules.objects import Json, dig
+from rules.objects import Json, is_deleted
 from rules.reload.jobs import successor
 from rules.reload.stamping import Marks
 from rules.reload.workload import Workload
@@ -67,7 +67,7 @@ class JobRecreator:
         namespace, name = intent.job["metadata"]["namespace"], intent.job["metadata"]["name"]
         job = await self._api.find(JOBS, namespace, name)
         if job and job["metadata"]["uid"] == intent.old_uid:
-            if not dig(job, "metadata", "deletionTimestamp"):
+            if not is_deleted(job):
                 # In the foreground, the Job goes only after its pods.
                 await self._api.delete(JOBS, namespace, name, uid=intent.old_uid, propagation="Foreground")
             return _POLL_SECONDS

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from cluster.api import Api
 from cluster.informer import Informer, Key
 from cluster.resources import NAMESPACES, Resource, resource_for
-from rules.objects import Json, dig, labels_of, namespace_of
+from rules.objects import Json, is_deleted, labels_of, namespace_of
 from rules.reload.following import named_sources, patterns_of
 from rules.reload.intent import read_intent
 from rules.reload.kinds import ARGO_ROLLOUT, DEPLOYMENT, KINDS, Kind
@@ -79,7 +79,7 @@ class Workloads:
         return [(kind, *key) for kind, informer in self.informers.items() for key in informer.items]
 
     def _reduce(self, kind: Kind, obj: Json) -> Workload | None:
-        if not self._options.covers(namespace_of(obj)) or dig(obj, "metadata", "deletionTimestamp"):
+        if not self._options.covers(namespace_of(obj)) or is_deleted(obj):
             return None
         intent, _ = read_intent(obj, kind, self._options)
         # Any Deployment may be lending its template to an Argo Rollout.

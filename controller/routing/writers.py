@@ -7,7 +7,7 @@ from typing import Generic, TypeAlias, TypeVar
 from cluster.api import Api
 from cluster.errors import Conflict, NotFound
 from cluster.resources import ROLLOUTS, resource_for
-from rules.objects import Json, dig, name_of
+from rules.objects import Json, dig, is_deleted, name_of
 from rules.rollouts.providers import Provider, RouteError
 from rules.rollouts.providers.ingress import CanaryIngress
 from rules.rollouts.spec import Step, canary_name
@@ -104,7 +104,7 @@ class TwinWriter(Writer[CanaryIngress]):
 
     async def _undo(self) -> bool:
         twin = await self._find(self._name)
-        if twin is None or not self.provider.owns(twin) or dig(twin, "metadata", "deletionTimestamp"):
+        if twin is None or not self.provider.owns(twin) or is_deleted(twin):
             return False
         uid, version = twin["metadata"]["uid"], twin["metadata"]["resourceVersion"]
         return await self._api.delete(self._resource, self._namespace, self._name, uid=uid, version=version)

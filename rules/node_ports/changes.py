@@ -6,7 +6,7 @@ from typing import Literal
 
 from rules.node_ports.decision import Decision
 from rules.node_ports.ownership import policies_of, repaired, service_of
-from rules.objects import Json, dig, mappings_at, name_of, namespace_of
+from rules.objects import Json, is_deleted, mappings_at, name_of, namespace_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def changes(service: str, decision: Decision, policies: Sequence[Json]) -> list[
             writes.append(Change("create", wanted))
         elif (mended := repaired(live, wanted)) != live:
             writes.append(Change("update", mended))
-    unwanted = [policy for policy in ours.values() if not dig(policy, "metadata", "deletionTimestamp")]
+    unwanted = [policy for policy in ours.values() if not is_deleted(policy)]
     return writes + [Change("delete", policy) for policy in unwanted]
 
 

@@ -11,7 +11,7 @@ from rules.node_ports.ownership import State, free_name, policies_of, render, st
 from rules.node_ports.references import Answer, Network, Reference
 from rules.node_ports.sources import Allowed, Notice, sources_of
 from rules.node_ports.walls import walled_parts
-from rules.objects import Json, annotations_of, dig, labels_of, mappings_at, name_of
+from rules.objects import Json, annotations_of, dig, is_deleted, labels_of, mappings_at, name_of
 from rules.selectors import selects
 
 OPT_IN = "tidegate.dev/node-ports"
@@ -107,7 +107,7 @@ def _out_of_scope(namespace: Json, scope: Scope) -> Decision | None:
 
 def ineligible(service: Json) -> Decision | None:
     """Why the Service gets no policy, wherever it lives."""
-    if dig(service, "metadata", "deletionTimestamp"):
+    if is_deleted(service):
         return Decision("ServiceDeleted", "the Service is being deleted")
     if not exposed_ports(service):
         aside = "; externalIPs do not count" if dig(service, "spec", "externalIPs") else ""

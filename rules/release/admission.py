@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rules.objects import Json, dig, labels_of, name_of, namespace_of
+from rules.objects import Json, dig, is_deleted, labels_of, name_of, namespace_of
 from rules.release.marks import (
     ROLLOUT_LABEL,
     Hold,
@@ -16,7 +16,7 @@ from rules.release.marks import (
     template_of,
     with_hold,
 )
-from rules.release.observed import is_deleted, routed_rollout, target_of
+from rules.release.observed import routed_rollout, target_of
 from rules.rollouts.providers import providers_of
 from rules.rollouts.spec import Step, spec_of
 from rules.rollouts.status import status_of

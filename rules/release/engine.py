@@ -8,10 +8,11 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Final
 
+from rules.objects import is_deleted
 from rules.release import cancellation, goals, idle, promotion, steps
 from rules.release.actions import Decision, Need, Notice, SetStatus, Wait, Write
 from rules.release.marks import Hold, hold_of
-from rules.release.observed import Observed, is_deleted, template_hash_of
+from rules.release.observed import Observed, template_hash_of
 from rules.release.report import report
 from rules.release.turn import CANCEL_TASKS, ROLL_TASKS, STEP_TASKS, SWITCH_TASKS, Task, Turn
 from rules.rollouts.spec import spec_of

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Final
 
-from rules.objects import dig, labels_of, mapping_at, name_of
+from rules.objects import dig, is_deleted, labels_of, mapping_at, name_of
 from rules.release.actions import Create, Delete, Need, SetRoutes, Update, Wait
 from rules.release.canary import canary_deployment, canary_service, ports_of, trouble
 from rules.release.marks import ROLLOUT_LABEL, Hold, pin_of, pinned, template_of, unpinned, with_hold
-from rules.release.observed import Observed, count, is_deleted, uid_of
+from rules.release.observed import Observed, count, uid_of
 from rules.release.ownership import handed_back, owes_fields, with_receipt
 from rules.release.turn import CANCEL_TASKS, ROLL_TASKS, Task, Turn
 from rules.rollouts.providers import RouteError

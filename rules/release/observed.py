@@ -5,7 +5,7 @@ from typing import Final
 
 import msgspec
 
-from rules.objects import Json, dig, labels_of, mapping_at, mappings_at, name_of, namespace_of
+from rules.objects import Json, dig, is_deleted, labels_of, mapping_at, mappings_at, name_of, namespace_of
 from rules.release.marks import CANARY_LABEL, ROLLOUT_LABEL, TEMPLATE_HASH_LABEL, label_value
 from rules.release.routes import Route
 from rules.rollouts.spec import Canary, ObjectRef, RolloutSpec, Strategy, spec_of
@@ -40,10 +40,6 @@ def routed_rollout(rollout: Json) -> Json:
     workload = ObjectRef(api_version="apps/v1", kind="Deployment", name=target.deployment)
     spec = RolloutSpec(workload_ref=workload, strategy=Strategy(canary=plan))
     return {**rollout, "spec": msgspec.to_builtins(spec)}
-
-
-def is_deleted(obj: Json | None) -> bool:
-    return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
 def uid_of(obj: Json | None) -> str:

@@ -62,8 +62,7 @@ class Summary(msgspec.Struct, rename="camel"):
 
 def summarise(rollout: Json, deployment: Json | None) -> Summary:
     spec, status, replicas = spec_of(rollout), status_of(rollout), count(deployment, "spec", "replicas")
-    release, blocked = status.release, status.condition("Blocked")
-    is_blocked = blocked is not None and blocked.status == "True"
+    release, blocker = status.release, status.blocker
     pods, ready = 0, 0
     if canary := status.canary_status:
         pods, ready = canary.canary_replicas or 0, canary.canary_ready_replicas or 0
@@ -71,7 +70,7 @@ def summarise(rollout: Json, deployment: Json | None) -> Summary:
         pods, ready = green.updated_replicas or 0, green.updated_ready_replicas or 0
     held = hold_of(deployment) is not None
     aborted = held and status.aborted_revision == revision_of(deployment or {})
-    stuck = aborted or is_blocked or (held and status.phase == Phase.DISABLED)
+    stuck = aborted or blocker is not None or (held and status.phase == Phase.DISABLED)
     unseen = status.observed_generation < count(rollout, "metadata", "generation")
     running = bool(release) or unseen or (held and not stuck)
     ended = None if release else status.condition("Succeeded")
@@ -81,7 +80,7 @@ def summarise(rollout: Json, deployment: Json | None) -> Summary:
         deployment=target_of(rollout).deployment,
         phase=status.phase or Phase.INITIAL,
         message=status.message or "Tidegate has not seen it yet",
-        blocked=blocked.reason if blocked and is_blocked else "",
+        blocked=blocker.reason if blocker else "",
         revision=release.revision if release else "",
         canary_traffic=_live_traffic(status),
         stable_pods=replicas,

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from rules.objects import Json, labels_of
+from rules.objects import Json, is_deleted, labels_of
 from rules.release.actions import Notice
 from rules.release.marks import REVISION_LABEL
-from rules.release.observed import Observed, count, is_deleted, is_ready
+from rules.release.observed import Observed, count, is_ready
 from rules.rollouts.spec import RolloutSpec, Step
 from rules.rollouts.status import Release, RolloutStatus
 

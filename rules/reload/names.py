@@ -28,3 +28,8 @@ WAVE_EXTRA = "wave.pusher.com/extra-{}s"
 
 # The controller's writes carry this name, which is how the webhook tells them from a stale manifest.
 FIELD_MANAGER = "tidegate-reload"
+
+
+def is_in_our_domains(key: str) -> bool:
+    """Tidegate's, Reloader's or Wave's."""
+    return key.startswith((PREFIX, WAVE_DOMAIN)) or RELOADER_DOMAIN in key

@@ -118,5 +118,5 @@ def _relevant(annotations: Mapping[str, object]) -> Place:
     return {
         key: "" if value is None else str(value)
         for key, value in annotations.items()
-        if str(key).startswith((names.PREFIX, names.WAVE_DOMAIN)) or names.RELOADER_DOMAIN in str(key)
+        if names.is_in_our_domains(str(key))
     }

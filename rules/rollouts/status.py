@@ -141,6 +141,12 @@ class RolloutStatus(Part):
     def progress(self) -> Progress | None:
         return self.canary_status or self.blue_green_status
 
+    @property
+    def blocker(self) -> Condition | None:
+        """The Blocked condition, while it holds."""
+        blocked = self.condition("Blocked")
+        return blocked if blocked and blocked.status == "True" else None
+
     def condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)
 

@@ -4,14 +4,12 @@ import contextlib
 
 import pytest
 
-from tidegate.sandbox.control_plane import ControlPlane
 from tidegate.sandbox.server import Server
 
 
 @pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("plane")) as running:
-        yield running
+def plane(cluster):
+    return cluster
 
 
 @pytest.fixture

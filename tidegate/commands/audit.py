@@ -11,7 +11,7 @@ import typer
 from rules.audit import Decision, read_line
 from rules.durations import parse_duration
 from rules.reload.kinds import kind_called
-from rules.text import printable
+from rules.text import counted, printable
 from tidegate.commands.options import Format, Output
 from tidegate.errors import Failure
 from tidegate.log_files import lines_of
@@ -86,11 +86,7 @@ class _Printer:
         finally:
             sys.stdout.flush()
             if cut_off and whole:
-                lines = (
-                    "1 cut-off or unreadable line"
-                    if cut_off == 1
-                    else f"{cut_off} cut-off or unreadable lines"
-                )
+                lines = counted(cut_off, "cut-off or unreadable line")
                 say(f"{file}: skipped {lines}, the first at entry {first_cut}", "yellow", stderr=True)
         if cut_off and not whole:
             raise Failure(

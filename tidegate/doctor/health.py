@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from cluster.api import Api
 from cluster.resources import DEPLOYMENTS, ENDPOINT_SLICES
 from rules.objects import Json, dig, mappings_at, name_of, namespace_of
+from rules.release.observed import SERVICE_NAME_LABEL
 from tidegate.doctor.result import Result
 from tidegate.installation import Installation, live_leader
 
@@ -23,9 +24,7 @@ async def registration(api: Api, found: Installation) -> AsyncIterator[Result]:
         return
     yield Result("ok", ", ".join(hook["name"] for hook in found.hooks))
     for service in {dig(hook, "clientConfig", "service", "name") for hook in found.hooks} - {None}:
-        slices = await api.list(
-            ENDPOINT_SLICES, found.namespace, labels=f"kubernetes.io/service-name={service}"
-        )
+        slices = await api.list(ENDPOINT_SLICES, found.namespace, labels=f"{SERVICE_NAME_LABEL}={service}")
         endpoints = [endpoint for each in slices for endpoint in mappings_at(each, "endpoints")]
         # A dual-stack Service lists each pod twice.
         ready = {dig(each, "targetRef", "uid") for each in endpoints if dig(each, "conditions", "ready")}

@@ -1,6 +1,5 @@
 """Roll workloads when their ConfigMaps or Secrets change."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +22,7 @@ from rules.reload.options import Options
 from rules.reload.pacing import Pace
 from rules.reload.sources import CONFIG_MAP, SECRET, Source, read_source, source_kind_called
 from rules.selectors import parse_selector
-from tidegate.feature import BOTH_HALVES, Feature, Permission, Runtime, Work
+from tidegate.feature import BOTH_HALVES, Feature, Permission, Runtime, Work, run_all
 from tidegate.settings import dns_label, duration, flag, items, number, parsed
 from webhook.hooks import SYSTEM_NAMESPACES, Hook
 from webhook.reload import ReloadWebhook
@@ -131,13 +130,7 @@ def _controller(runtime: Runtime, settings: ReloadSettings) -> Work:
     # Nothing rolls under --observe, so no slot would ever come free.
     limit = 0 if runtime.settings.observe else settings.max_rollouts, settings.rollout_timeout
     work.append(Reloader(workloads, shared.sources, shared.keeper, writer, pace, limit).queue.run)
-
-    async def lead() -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for each in work:
-                tasks.create_task(each())
-
-    return lead
+    return lambda: run_all(work)
 
 
 async def _publish(api: Api, namespace: str, options: Options) -> None:

@@ -14,7 +14,7 @@ from cluster.errors import Conflict, NotFound
 from cluster.informer import Informer, Key
 from cluster.queue import WorkQueue
 from cluster.resources import NODES, PODS
-from rules.objects import Json, dig
+from rules.objects import Json, dig, is_deleted
 
 NODE = "stand-in"
 POD_NETWORK = "10.244.0.0/16"
@@ -49,7 +49,7 @@ async def main(kubeconfig: str) -> None:
             if (pod := pods.get(key)) is None:
                 return
             with contextlib.suppress(NotFound):
-                if dig(pod, "metadata", "deletionTimestamp"):
+                if is_deleted(pod):
                     await api.delete(PODS, *key, uid=pod["metadata"]["uid"], grace_seconds=0)
                 elif not pod["spec"].get("nodeName"):
                     binding = {"metadata": {"name": key[1]}, "target": {"name": NODE}}
