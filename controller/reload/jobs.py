@@ -87,7 +87,7 @@ class JobRecreator:
                         await asyncio.sleep(again)
                 lines.append(f"created again the Job that Secret {name} held")
             except (ApiError, TimeoutError) as error:
-                lines.append(f"left Secret {name}, which holds a Job to create: {error or 'timed out'}")
+                lines.append(f"left Secret {name}, which holds a Job to create: {str(error) or 'timed out'}")
         return lines
 
     async def _create(self, intent: _Intent) -> None:
