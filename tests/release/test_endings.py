@@ -1,8 +1,11 @@
 """Every way in which a release ends without a promotion, and what blocks one from starting."""
 
+import json
+
 import pytest
 
 from rules.objects import labels_of
+from tests.operations.receiver import Receiver
 from tests.release.site import FIFTH, HALF, ROLLOUT, deployment, rollout
 from tests.strategies import builders
 from tests.support import eventually, metric
@@ -175,3 +178,16 @@ def test_forcing_the_finalizer_off_leaves_nothing_behind_either(releasing, serve
     eventually(lambda: not labels_of(site.get("Deployment")))
     assert site.paused and site.serves("web:1")
     site.assert_no_trace()
+
+
+def test_the_ending_alone_is_notified(site, serve):
+    def told():
+        actions = [action for post in chat.posts for action in json.loads(post.body)["actions"]]
+        return [(one["kind"], one["reason"]) for one in actions if one["namespace"] == site.namespace]
+
+    with Receiver() as chat:
+        serve(f"--notify-url={chat.url}")
+        site.install(rollout())
+        site.release()
+        site.set_image("web:1")
+        assert eventually(told) == [("Rollout", "RolledBack")]
