@@ -1,1 +1,1 @@
-"""Tidegate beside its peers, in one run. See docs/benchmarks.md."""
+"""Tidegate beside its peers, in one run. See docs/dev/benchmarks.md."""

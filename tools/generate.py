@@ -21,11 +21,11 @@ def generated() -> Iterator[tuple[Path, str]]:
     yield ROOT / "manifests/plain/tidegate.yaml", chart.plain(CHART)
     for page, name, table in [
         ("settings", "settings", reference.settings_tables()),
-        ("security", "permissions", reference.permissions_table()),
+        ("permissions", "permissions", reference.permissions_table()),
         ("metrics", "metrics", reference.metrics_table()),
         ("metrics", "alerts", reference.alerts_table((CHART / "files/alerts.yaml").read_text())),
     ]:
-        path = ROOT / f"docs/{page}.md"
+        path = ROOT / f"docs/reference/{page}.md"
         yield path, reference.with_table(path.read_text(), name, table)
     listing = public_names.LISTING
     yield listing, public_names.extended(listing.read_text(), public_names.public_names())

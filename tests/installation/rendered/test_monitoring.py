@@ -31,7 +31,7 @@ def test_every_metric_and_label_that_is_named_exists():
         CASES,
         CHART / "files/grafana.json",
         ROOT / "README.md",
-        *(ROOT / "docs").glob("*.md"),
+        *(ROOT / "docs").rglob("*.md"),
     ]:
         text = path.read_text().replace('\\"', '"')  # as JSON writes a query's quotes
         for name, selector in re.findall(r"\b(tidegate_[a-z_]+)(\{[^}]*\})?", text):

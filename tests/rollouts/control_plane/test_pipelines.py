@@ -15,7 +15,7 @@ from tests.rollouts.site import FIFTH, HALF, ROLLOUT, rollout
 from tests.support import ROOT, eventually
 from tidegate.sandbox.control_plane import TIDEGATE
 
-# Each round is four upgrades. docs/pipelines.md gives the result of five rounds.
+# Each round is four upgrades.
 ROUNDS = int(os.environ.get("TIDEGATE_HELM_ROUNDS", "1"))
 SLOW_RELOAD = {"tidegate.dev/reload": "true", "tidegate.dev/reload-settle": "2s"}
 

@@ -1,4 +1,4 @@
-"""The orders of docs/convert.md on a real control plane. Each test writes what the peer would have."""
+"""The orders of docs/migration.md on a real control plane. Each test writes what the peer would have."""
 
 from copy import deepcopy
 

@@ -310,7 +310,7 @@ def test_a_pinned_service_still_selects_the_pods():
 
 
 def test_the_documented_abilities_are_the_declared_ones():
-    manual = (ROOT / "docs" / "routing.md").read_text()
+    manual = (ROOT / "docs/reference/routers.md").read_text()
     for routing in (GATEWAY, ISTIO, *map(ingress_class, INGRESS_CLASSES), *ROUTINGS.values()):
         can = provider(routing).abilities
         cells = [

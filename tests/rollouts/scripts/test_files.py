@@ -13,7 +13,7 @@ from tidegate.features.scripts import installed_kinds
 
 
 def test_the_manuals_example_is_planned():
-    assert (EXAMPLE / "scripts.yaml").read_text() in (ROOT / "docs/scripts.md").read_text()
+    assert (EXAMPLE / "scripts.yaml").read_text() in (ROOT / "docs/reference/scripts.md").read_text()
     [plan] = json.loads(run_tidegate("plan", EXAMPLE, "-o", "json").stdout)["rollouts"]
     added, removed = (stage["routes"][0]["diff"] for stage in plan["stages"])
     assert "+    - name: checkout-canary" in added and "-    - name: checkout-canary" in removed

@@ -216,9 +216,10 @@ def test_with_tidegate_gone_pods_start_and_the_copies_in_use_stay(plane, kubectl
     until_running(kubectl, "web", ("app:1", "one"), ("app:1", "two"))
 
 
-def test_the_example_that_opens_the_docs_works_as_pasted(plane, kubectl, monkeypatch):
+def test_the_manuals_example_works_as_pasted(plane, kubectl, monkeypatch):
     monkeypatch.chdir(ROOT)
-    block = (ROOT / "docs/snapshots.md").read_text().partition("```sh\n")[2].partition("```")[0]
+    section = (ROOT / "docs/reload.md").read_text().partition("## Each revision keeps its config")[2]
+    block = section.partition("```sh\n")[2].partition("```")[0]
     shown = ""
     for program, *arguments in (shlex.split(line, comments=True) for line in block.splitlines()):
         if program == "kubectl":
