@@ -1,20 +1,23 @@
 """Where the API server is and how to prove who we are: the same cluster and identity as kubectl's.
 
-The `kubernetes` package reads a kubeconfig's certificates and tokens. It is imported only then, because it
-costs 21 MB and 0.3 s.
+The `kubernetes` package would cost each command 0.3 s and each server 21 MB, to read four fields.
 """
 
 import asyncio
+import base64
 import contextlib
 import functools
 import ipaddress
 import math
 import os
 import ssl
+import tempfile
 import time
+import urllib.request
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 import structlog
@@ -98,31 +101,24 @@ def _from_service_account() -> Access:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
     if not (token := (_ACCOUNT / "token").read_text().strip()):
         raise ValueError(f"{_ACCOUNT / 'token'} is empty")
-    url, tls = URL.build(scheme="https", host=host, port=port), _tls_of(str(_ACCOUNT / "ca.crt"))
+    url = URL.build(scheme="https", host=host, port=port)
+    tls = _tls_of({"certificate-authority": str(_ACCOUNT / "ca.crt")}, {})
     namespace = os.environ.get("POD_NAMESPACE") or (_ACCOUNT / "namespace").read_text().strip()
     # In a pod, HTTPS_PROXY is meant for the clouds' APIs. The API server is reached directly.
     return Access(str(url), tls, None, None, namespace, [("Authorization", f"Bearer {token}")])
 
 
 async def _from_kubeconfig(selection: Selection) -> Access:
-    from kubernetes.aio import client, config
-
     cluster, (user, lifetime) = selection.cluster.fields, await _user_of(selection)
-    alone = {
-        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": cluster}],
-        "users": [{"name": "chosen", "user": user}],
-    }
-    found = client.Configuration()
-    await config.load_kube_config_from_dict(alone, "chosen", found)  # type: ignore[no-untyped-call]
-    host = found.host if "://" in found.host else f"http://{found.host}"
+    host = cluster["server"].rstrip("/")
+    host = host if "://" in host else f"http://{host}"
     return Access(
         host,
-        _tls_of(found.ssl_ca_cert, found.cert_file, found.key_file, found.verify_ssl),
-        found.tls_server_name,
-        found.proxy or _proxy_from_environment(host),
+        _tls_of(cluster if host.startswith("https://") else {}, user),
+        cluster.get("tls-server-name"),
+        cluster.get("proxy-url") or _proxy_from_environment(host),
         selection.context.fields.get("namespace", "default"),
-        _authorization(found) + _impersonation(user),
+        _authorization(user) + _impersonation(user),
         lifetime,
     )
 
@@ -137,16 +133,21 @@ async def _user_of(selection: Selection) -> tuple[Json, float]:
         return user | given.as_user_fields(), max(expires - time.time(), 1)
     if provider == "oidc":
         user |= {"auth-provider": {}, "token": await id_token(selection.user)}
-    elif provider not in (None, "gcp"):
+    elif provider:
         raise ValueError(f"the auth provider {provider!r} is retired; use a credential plugin")
     elif "token" in user and Path(user.get("tokenFile", "")).is_file():
         del user["token"]
     return user, _REREAD_SECONDS
 
 
-def _authorization(found: Any) -> list[tuple[str, str]]:
-    scheme, _, secret = found.api_key.get("BearerToken", "").partition(" ")
-    return [("Authorization", f"{scheme} {secret.strip()}")] if scheme else []
+def _authorization(user: Json) -> list[tuple[str, str]]:
+    token = user.get("token") or ("tokenFile" in user and Path(user["tokenFile"]).read_text())
+    if token:
+        return [("Authorization", f"Bearer {token.strip()}")]
+    if "username" in user and "password" in user:
+        pair = base64.b64encode(f"{user['username']}:{user['password']}".encode())
+        return [("Authorization", f"Basic {pair.decode()}")]
+    return []
 
 
 def _impersonation(user: Json) -> list[tuple[str, str]]:
@@ -161,37 +162,71 @@ def _impersonation(user: Json) -> list[tuple[str, str]]:
 
 def _proxy_from_environment(server: str) -> str | None:
     """As Go chooses it: the upper-case variable wins, and loopback is never proxied."""
-    from kubernetes.client.rest import should_bypass_proxies
 
     def variable(name: str) -> str:
         return os.environ.get(name.upper()) or os.environ.get(name, "")
 
     parts = urlsplit(server)
-    with contextlib.suppress(ValueError):
-        if parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname or "").is_loopback:
-            return None
-    proxy = variable(f"{parts.scheme}_proxy")
-    if not proxy or should_bypass_proxies(server, variable("no_proxy").replace("*.", ".")):
+    proxy, host = variable(f"{parts.scheme}_proxy"), parts.hostname or ""
+    direct = ["localhost", "127.0.0.0/8", "::1", *variable("no_proxy").replace("*.", ".").split(",")]
+    if not proxy or any(_covers(entry.strip(), host, parts.netloc) for entry in direct):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _tls_of(
-    ca: str | None, cert: str | None = None, key: str | None = None, verify: bool = True
-) -> ssl.SSLContext:
-    return _tls_context(ca, cert, key, verify, tuple(Path(path).read_bytes() for path in (ca, cert) if path))
+def _covers(entry: str, host: str, host_and_port: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    return bool(urllib.request.proxy_bypass_environment(host_and_port, {"no": entry}))  # type: ignore[attr-defined]
+
+
+class _Pem(NamedTuple):
+    content: bytes
+    # Empty if the kubeconfig or a plugin gave the content itself.
+    path: str = ""
+
+    @contextlib.contextmanager
+    def as_file(self) -> Iterator[str]:
+        """OpenSSL takes a client's certificate and key from files alone."""
+        if self.path:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "pem")).write_bytes(self.content)
+            yield str(path)
+
+
+def _pem(fields: Json, name: str) -> _Pem | None:
+    if data := fields.get(f"{name}-data"):
+        found = _Pem(base64.b64decode(data))
+    elif path := fields.get(name):
+        found = _Pem(Path(path).read_bytes(), path)
+    else:
+        return None
+    if b"-----BEGIN" not in found.content:
+        raise ValueError(f"{found.path or f'{name}-data'} holds no PEM block")
+    return found
+
+
+def _tls_of(cluster: Json, user: Json) -> ssl.SSLContext:
+    return _tls_context(
+        _pem(cluster, "certificate-authority"),
+        _pem(user, "client-certificate"),
+        _pem(user, "client-key"),
+        not cluster.get("insecure-skip-tls-verify"),
+    )
 
 
 # Connections are pooled by context, so one is kept while its files' contents are unchanged.
 @functools.lru_cache(maxsize=4)
-def _tls_context(
-    ca: str | None, cert: str | None, key: str | None, verify: bool, _contents: tuple[bytes, ...]
-) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=ca)
+def _tls_context(ca: _Pem | None, cert: _Pem | None, key: _Pem | None, verify: bool) -> ssl.SSLContext:
+    # A bundle's comments need not be ASCII.
+    context = ssl.create_default_context(cadata=ca.content.decode("ascii", "ignore") if ca else None)
     # Python 3.13 turns this on, and the CAs of many clusters lack the extensions it demands.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if cert:
-        context.load_cert_chain(cert, key)
+        with cert.as_file() as cert_file, (key or cert).as_file() as key_file:
+            context.load_cert_chain(cert_file, key_file)
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

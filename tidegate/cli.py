@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -44,7 +45,19 @@ _STYLE: dict[str, Any] = {
 }
 
 
+def _import_structlog_without_rich() -> None:
+    """If it can, it imports Rich for a renderer that Tidegate does not use. That is 3 MB and 40 ms."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            import_module("structlog")
+        finally:
+            del sys.modules["rich"]
+
+
+@cache
 def load_command(name: str) -> Any:
+    _import_structlog_without_rich()
     holder = typer.Typer(**_STYLE)
     command = getattr(import_module(f"tidegate.commands.{COMMANDS[name][0]}"), name)
     if isinstance(command, typer.Typer):
@@ -121,6 +134,8 @@ def main(name: str = "tidegate") -> None:
     # Users' text may not fit the terminal's encoding. Standard error already escapes it.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Modules and lists are up to a million objects with no garbage, which would be walked again and again.
+    gc.set_threshold(100_000)
     # Collecting every imported module on the way out is a quarter of a short command's time.
     atexit.register(gc.freeze)
     # Teaches Typer the shells, as `add_completion` would, but adds no flags.

@@ -4,6 +4,9 @@ import msgspec
 
 from rules.kube.objects import Json
 
+# Where the controller publishes them, for commands.
+OPTIONS_CONFIG_MAP = "tidegate-reload"
+
 
 class Options(msgspec.Struct, frozen=True):
     """`skip_kinds` are lower-case kinds of workload or source."""

@@ -42,7 +42,7 @@ def test_an_offline_command_imports_no_other_command_and_no_cluster_client():
 
     commands = {name.rpartition(".")[2] for name in modules if name.startswith("tidegate.commands.")}
     assert commands == {"lint", "options"}
-    assert not modules & {"aiohttp", "kubernetes", "cryptography"}
+    assert not modules & {"aiohttp", "cryptography", "rich"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -1,19 +1,17 @@
 """`tidegate changes`: what has changed lately, who applied it, and how it ended."""
 
-import gc
 from typing import Annotated
 
 import typer
 
 from cluster.api import Api
 from rules.kube.timestamps import timestamp
-from rules.text import printable
 from rules.views.timeline import Change
 from tidegate.commands.options import Context, Format, Kubeconfig, Namespace, Output, print_as
 from tidegate.commands.rollout.lookup import run
 from tidegate.reports.timeline import read_timeline
 from tidegate.since import moment_of
-from tidegate.terminal import say
+from tidegate.terminal import print_table, say
 
 _HEADINGS = ["TIME", "NAMESPACE", "OBJECT", "TYPE", "OUTCOME", "BY", "WHAT"]
 
@@ -35,19 +33,14 @@ def changes(
             print_as(output, answer)
             return
         if answer["changes"]:
-            _print_columns([_HEADINGS, *map(_cells, answer["changes"])])
+            print_table(_HEADINGS, map(_cells, answer["changes"]))
         else:
             where = "" if everywhere else f" in namespace {namespace}"
             say(f"No change is on record{where} since {timestamp(earliest)}.", stderr=True)
         for note in answer["notes"]:
             say(note, stderr=True)
 
-    # The lists are a million objects with no cycle, which the collector would walk again and again.
-    gc.disable()
-    try:
-        run(show, namespace, kubeconfig, context)
-    finally:
-        gc.enable()
+    run(show, namespace, kubeconfig, context)
 
 
 def _cells(change: Change) -> list[str]:
@@ -55,11 +48,4 @@ def _cells(change: Change) -> list[str]:
     by = ", ".join(dict.fromkeys(filter(None, people))) or "-"
     what = change.what + (f": {change.message}" if change.message and change.outcome != "Promoted" else "")
     subject = f"{change.kind.lower()}/{change.name}"
-    cells = [timestamp(change.time), change.namespace, subject, change.type, change.outcome, by, what]
-    return list(map(printable, cells))
-
-
-def _print_columns(rows: list[list[str]]) -> None:
-    """`print_table` takes seconds for thousands of rows."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    return [timestamp(change.time), change.namespace, subject, change.type, change.outcome, by, what]

@@ -34,8 +34,6 @@ def print_as(output: Format, value: object, *, stream: bool = False, flush: bool
 def _rollout_names(ctx: typer.Context, incomplete: str) -> list[str]:
     import asyncio
 
-    import kubernetes.aio  # noqa: F401  # slow, and not to be counted against the time limit
-
     from cluster.api import Api
     from cluster.errors import ClusterError
     from cluster.resources import ROLLOUTS

@@ -48,7 +48,7 @@ def _parameter(option: Option) -> inspect.Parameter:
 def _command(summary: str, *, webhook: bool, controller: bool) -> Callable[..., None]:
     def command(**given: Any) -> None:
         from certs.serving import UnusableCertificate
-        from tidegate.server.allocator import keep_large_buffers_off_the_heap
+        from tidegate.server.allocator import collect_garbage_early, keep_large_buffers_off_the_heap
         from tidegate.server.serve import Service  # other commands need no HTTP server
 
         given = {name: [] if value is None else value for name, value in given.items()}
@@ -66,6 +66,7 @@ def _command(summary: str, *, webhook: bool, controller: bool) -> Callable[..., 
         ]
         configure_logs(common.log_level)
         keep_large_buffers_off_the_heap()
+        collect_garbage_early()
         try:
             uvloop.run(Service(common, served, controller, features).run())
         except* UnusableCertificate as group:

@@ -24,7 +24,7 @@ from controller.reload.workloads import SOURCE_RESOURCES, Workloads
 from controller.reload.writers import ClusterWriter, Observer, Writer
 from rules.config.kinds import ARGO_ROLLOUT, DEPLOYMENT_CONFIG, KINDS, kind_called
 from rules.config.names import FIELD_MANAGER
-from rules.config.options import Options
+from rules.config.options import OPTIONS_CONFIG_MAP, Options
 from rules.config.sources import Source, read_source, source_kind_called
 from rules.kube.objects import Json, namespace_of
 from rules.kube.selectors import parse_selector
@@ -42,7 +42,6 @@ from webhook.source_guard import SourceGuard
 from webhook.templates import seeing_stored_templates
 
 # Where the controller tells `tidegate explain` of its options.
-OPTIONS_CONFIG_MAP = "tidegate-reload"
 # The names of the features that build on this one.
 SNAPSHOTS, CSI_ROTATION, RELEASES = "snapshots", "csi-rotation", "releases"
 

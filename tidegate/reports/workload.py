@@ -20,7 +20,7 @@ from rules.bypass import described, is_bypassed, off_command
 from rules.config.hashing import HashKey
 from rules.config.intent import read_intent
 from rules.config.kinds import ARGO_ROLLOUT, DEPLOYMENT, JOB, Kind
-from rules.config.options import Options
+from rules.config.options import OPTIONS_CONFIG_MAP, Options
 from rules.config.revision import candidates, patterns_of
 from rules.config.scope import why_not_followed
 from rules.config.sharing import located
@@ -38,7 +38,6 @@ from rules.views.draining import drain_notes
 from rules.views.rolls import as_pods_have_them, counted_kind, noted_rolls, rolls_of, why_waiting
 from rules.workloads import Revision
 from tidegate.errors import Failure
-from tidegate.features.reload import OPTIONS_CONFIG_MAP
 from tidegate.reports.snapshot import snapshot_report
 from webhook.hooks import SYSTEM_NAMESPACES
 

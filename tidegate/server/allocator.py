@@ -1,6 +1,7 @@
-"""Keeps the C heap from growing as connections come and go."""
+"""Keeps a server's memory from growing as connections come and go."""
 
 import ctypes
+import gc
 import platform
 
 _M_MMAP_THRESHOLD = -3
@@ -15,3 +16,8 @@ def keep_large_buffers_off_the_heap() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _DEFAULT_THRESHOLD)
+
+
+def collect_garbage_early() -> None:
+    """A command's high threshold would let megabytes pile up, and make each pause as much longer."""
+    gc.set_threshold(2000)

@@ -136,6 +136,28 @@ def test_a_client_certificate_comes_from_a_file_from_data_or_from_a_plugin(clien
     clients.both_are(subject)
 
 
+def test_the_server_is_trusted_by_its_authority_alone(clients):
+    def use(**fields):
+        clients.use(clients.config(cluster={"certificate-authority": "", **fields}))
+
+    def data(pem):
+        return {"certificate-authority-data": base64.b64encode(pem).decode()}
+
+    use(**data("# Zertifikat für Köln\n".encode() + (clients.plane.folder / "ca.crt").read_bytes()))
+    clients.both_are("admin")
+    use(**data((clients.plane.folder / "client.crt").read_bytes()))
+    clients.both_refuse("certificate verify failed")
+    use(**data(b"\n"))
+    clients.both_refuse("certificate-authority-data holds no PEM block")
+    use(**{"insecure-skip-tls-verify": True})
+    clients.both_are("admin")
+
+
+def test_a_retired_auth_provider_is_refused(clients):
+    clients.use(clients.config({"auth-provider": {"name": "gcp", "config": {"access-token": "a"}}}))
+    clients.both_refuse("'gcp' is retired; use a credential plugin")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it_is_read(clients, encoding):
     clients.use(json.dumps(clients.config(), indent="\t").replace("\n", "\r\n").encode(encoding))
@@ -212,6 +234,8 @@ def test_what_a_context_names_must_be_there_once(clients):
         ("0.0.0.0", {"HTTPS_PROXY": "http://{}", "https_proxy": "http://127.0.0.1:1"}, True),
         ("0.0.0.0", {"HTTPS_PROXY": "http://{}", "NO_PROXY": "example.com, 0.0.0.0/8"}, False),
         ("0.0.0.0", {"HTTP_PROXY": "http://{}", "ALL_PROXY": "http://{}"}, False),
+        ("0.0.0.0", {"HTTPS_PROXY": "http://{}", "NO_PROXY": "example.com,*"}, False),
+        ("localhost", {"HTTPS_PROXY": "http://{}"}, False),
         ("127.0.0.1", {"HTTPS_PROXY": "http://{}"}, False),
     ],
 )

@@ -139,20 +139,20 @@ def test_informers_that_come_and_go_among_writes_all_end_up_current(plane, kubec
     with_api(plane.kubeconfig, scenario)
 
 
-def test_a_pods_account_is_read_without_the_kubernetes_package(plane, tmp_path):
+def test_a_pods_account_is_read_without_a_kubeconfig(plane, tmp_path):
     (tmp_path / "token").write_text(
         json.loads(plane.kubeconfig.read_text())["users"][0]["user"]["token"] + "\n"
     )
     (tmp_path / "ca.crt").write_bytes((plane.folder / "ca.crt").read_bytes())
     (tmp_path / "namespace").write_text("shop")
     program = f"""
-import asyncio, pathlib, sys
-import cluster.api, cluster.credentials, tidegate.features, tidegate.server.serve
+import asyncio, pathlib
+import cluster.api, cluster.credentials
 cluster.credentials._ACCOUNT = pathlib.Path({str(tmp_path)!r})
 async def main():
     async with cluster.api.Api.connect() as api:
         found = await api.request("GET", "/api/v1/namespaces/default")
-        print(found["kind"], await api.default_namespace(), "kubernetes" in sys.modules)
+        print(found["kind"], await api.default_namespace())
 asyncio.run(main())
 """
     pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(plane.port)}
@@ -160,7 +160,7 @@ asyncio.run(main())
     done = subprocess.run(
         [sys.executable, "-c", program], env=env, capture_output=True, text=True, check=False
     )
-    assert (done.stdout, done.stderr) == ("Namespace shop False\n", "")
+    assert (done.stdout, done.stderr) == ("Namespace shop\n", "")
 
 
 def test_a_new_term_as_leader_starts_from_a_new_list_on_a_watch_that_went_on(plane, kubectl):

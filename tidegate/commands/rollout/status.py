@@ -8,8 +8,6 @@ from typing import Annotated
 
 import msgspec
 import typer
-from rich.live import Live
-from rich.text import Text
 
 from cluster.api import Api
 from cluster.errors import ApiError, Forbidden
@@ -35,7 +33,7 @@ from tidegate.commands.rollout.lookup import find_rollout, run, seconds_of
 from tidegate.errors import Failure
 from tidegate.reports.snapshot import cure_of_exposure, exposure_of
 from tidegate.reports.workload import read_as_workload
-from tidegate.terminal import console, print_table, say
+from tidegate.terminal import console, is_terminal, print_table, say
 
 _POLL_SECONDS = 0.5
 
@@ -90,7 +88,10 @@ def _display(output: Format, *, watch: bool) -> Iterator[Callable[[Summary], Non
 
     if output != Format.text:
         yield lambda summary: print_as(output, summary, stream=watch)
-    elif watch and console().is_terminal:
+    elif watch and is_terminal():
+        from rich.live import Live
+        from rich.text import Text
+
         with Live(console=console(), auto_refresh=False) as screen:
             yield lambda summary: screen.update(Text(text(summary)), refresh=True)
     else:
