@@ -5,13 +5,13 @@ import contextlib
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from benchmarks import apps, contenders
 from benchmarks.api_requests import POLICY, RequestLog, Requests
 from benchmarks.arena import NAMESPACE, Arena, arena, cpu_seconds, peak_megabytes, until_idle
-from benchmarks.objects import source
+from benchmarks.protected import app, is_ready, rollout_of
 from benchmarks.releaser import create_and_await_pods
 from benchmarks.results import Row
 from benchmarks.watching import watched
@@ -19,21 +19,17 @@ from cluster.resources import (
     CONFIG_MAPS,
     CONTROLLER_REVISIONS,
     DEPLOYMENTS,
-    DISRUPTION_BUDGETS,
     NAMESPACES,
     REPLICA_SETS,
     ROLLOUTS,
 )
 from rules.api.policy import PROTECT
-from rules.api.status import status_of
 from rules.kube.objects import Json, annotations_of, labels_of, name_of
-from rules.protect.shapes import rollout_name
 from tidegate.errors import Failure
 from tidegate.sandbox.process import Process
 
 WORKLOADS, IDLE_SECONDS = 1000, 60
 _MOST_SECONDS = 60
-ROUTED_ONE_IN = 5
 
 
 @dataclass
@@ -63,21 +59,6 @@ class _Log(RequestLog):
     def _counts(self, event: Json) -> bool:
         """Before a silent watch is opened again, a list of one object tells whether etcd was restored."""
         return super()._counts(event) and not event["requestURI"].endswith("limit=1")
-
-
-def _app(number: int) -> Iterator[Json]:
-    """One pod, a ConfigMap and a Service, as most charts have. Some also have an Ingress and a budget."""
-    name = f"app{number}"
-    workload, (service, ingress) = apps.workload(name, 1), apps.route(name)
-    template = workload["spec"]["template"]
-    template["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": name}}]
-    for labels in template["metadata"]["labels"], service["spec"]["selector"]:
-        labels["part-of"] = "shop"
-    yield from (source(f"configmap/{name}"), service, workload)
-    if number % ROUTED_ONE_IN == 0:
-        yield ingress
-        selector = workload["spec"]["selector"]
-        yield apps.manifest(DISRUPTION_BUDGETS, name, {"selector": selector, "maxUnavailable": 1})
 
 
 def _logged(process: Process) -> list[Json]:
@@ -110,7 +91,7 @@ class _Trial:
 
     @property
     def _rollouts(self) -> list[str]:
-        return [rollout_name(DEPLOYMENTS.kind, name) for name in self.names]
+        return list(map(rollout_of, self.names))
 
     def explain(self) -> float:
         began, done = (
@@ -132,7 +113,7 @@ class _Trial:
             with_copies = len(config.values()) + count
             async with self._costing() as cost:
                 await self._set_label("true")
-                await rollouts.until_each(self._rollouts, _is_ready, "Ready")
+                await rollouts.until_each(self._rollouts, is_ready, "Ready")
                 await records.until(lambda: len(records.values()) == count, "the records")
                 await config.until(lambda: len(config.values()) == with_copies, "the copies")
         return cost
@@ -165,17 +146,13 @@ class _Trial:
         return cost
 
 
-def _is_ready(rollout: Json) -> bool:
-    return bool((ready := status_of(rollout).condition("Ready")) and ready.status == "True")
-
-
 def _is_unmarked(obj: Json) -> bool:
     return not any("tidegate.dev/" in key for key in (*labels_of(obj), *annotations_of(obj)))
 
 
 async def run(workloads: int, idle_seconds: float) -> Figures:
     async with arena(workloads=True, audit_policy=POLICY) as here:
-        await create_and_await_pods(here, [obj for number in range(workloads) for obj in _app(number)])
+        await create_and_await_pods(here, [obj for number in range(workloads) for obj in app(number)])
         await until_idle(here.plane.processes["kube-controller-manager"])
         # Copies would otherwise outlast the label by five minutes.
         with contenders.tidegate(here.plane, "--snapshot-grace=1s") as running:
