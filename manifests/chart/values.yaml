@@ -34,7 +34,7 @@ controller:
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
-  # Bind a cloud identity here for cloud look-ups.
+  # Bind a cloud identity here, for cloud look-ups and Amazon's managed Prometheus.
   serviceAccountAnnotations: {}
   podAnnotations: {}
   podLabels: {}
@@ -61,7 +61,7 @@ tls:
   clientCaConfigMap: ""
 
 # Credentials of `settings.metricSources`: a source's name, and a Secret in Tidegate's namespace with any of
-# the keys token, headers, ca.crt, tls.crt and tls.key. Only the controller mounts them.
+# the keys token, headers, ca.crt, tls.crt and tls.key, or Datadog's api-key and app-key. Only the controller mounts them.
 sourceSecrets: {}
 
 # For the Prometheus Operator.
@@ -202,11 +202,15 @@ settings:
   ## analysis
   # Measure the checks of Rollouts that have spec.analysis.
   analysis: true
-  # NAME=URL of each Prometheus API or web endpoint that checks may ask.
+  # NAME=URL of each Prometheus API, Datadog site or web endpoint that checks may ask.
   metricSources: []
+  # NAME=REGION[/SERVICE] of each source to sign for AWS. A workspace's own URL needs none.
+  sigv4Sources: []
+  # NAME=ARN of a role to assume for a signed source, such as another account's.
+  sigv4Roles: []
   # PROXY=URL of each of a proxy's own metrics endpoints, if its pods are not found.
   proxyMetrics: []
-  # Holds a folder for each source: token, headers, ca.crt, tls.crt, tls.key.
+  # Holds a folder for each source, with its token, keys, headers or certificates.
   sourceCredentials: "/etc/tidegate/sources"
 
   ## node-ports

@@ -516,7 +516,7 @@ spec:
                           description: Required. The check's name in the status.
                           type: string
                         source:
-                          description: The metric source to ask. Defaults to "default".
+                          description: The metric source to ask. Defaults to "default", or "datadog".
                           type: string
                         compare:
                           description: Fail if the canary does worse than stable.
@@ -543,6 +543,23 @@ spec:
                         query:
                           description: PromQL whose every value must be within min and max.
                           type: string
+                        datadog:
+                          description: The same, asked of Datadog.
+                          type: object
+                          properties:
+                            query:
+                              description: Metrics and arithmetic, as in a monitor.
+                              type: string
+                            window:
+                              description: The time that one value covers. Defaults to 1m.
+                              type: string
+                            delay:
+                              description: How long ago the window ends, for late points. Defaults to 1m.
+                              type: string
+                            aggregator:
+                              description: What reduces each metric's window. Defaults to sum for counts, percentile
+                                or avg.
+                              type: string
                         min:
                           description: The least value that passes.
                           type: number
@@ -550,7 +567,7 @@ spec:
                           description: The greatest value that passes.
                           type: number
                         failureLimit:
-                          description: Failed measurements of a query or web check that are tolerated.
+                          description: Failed measurements of a query, datadog or web check that are tolerated.
                           type: integer
                         job:
                           description: A Job that must succeed before any traffic.
@@ -941,7 +958,7 @@ spec:
                           description: The check's name.
                           type: string
                         kind:
-                          description: pods, compare, query, job, web or probe.
+                          description: pods, compare, query, datadog, job, web or probe.
                           type: string
                         digest:
                           description: A digest of the check. An edited check starts afresh.
@@ -968,7 +985,7 @@ spec:
                           type: string
                           format: date-time
                         failures:
-                          description: Failed measurements of a query or web check.
+                          description: Failed measurements of a query, datadog or web check.
                           type: integer
                         job:
                           description: The Job that was created.

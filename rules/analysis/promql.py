@@ -31,14 +31,13 @@ def any_of(names: Iterable[str]) -> str:
     return "|".join(sorted(name.replace(".", "[.]") for name in names)) or _NOTHING
 
 
+def names_of(side: Side, namespace: str) -> dict[str, str]:
+    """The placeholders that stand for one name."""
+    return {"service": side.service, "revision": side.revision, "namespace": namespace, "name": side.workload}
+
+
 def rendered(query: str, side: Side, namespace: str) -> str:
-    values = {
-        "pods": any_of(map(name_of, side.pods)),
-        "service": side.service,
-        "revision": side.revision,
-        "namespace": namespace,
-        "name": side.workload,
-    }
+    values = names_of(side, namespace) | {"pods": any_of(map(name_of, side.pods))}
     # Only a status or a label that was edited by hand can hold anything else.
     safe = {key: re.sub(r"[^-\w.|\[\]]", "_", value) or _NOTHING for key, value in values.items()}
     return filled(query, safe)

@@ -15,6 +15,7 @@ ANALYSIS_VERSION: Final = 1
 # Raise it when presets count otherwise: their checks then start afresh, and no count meets an older kind.
 PRESETS_VERSION: Final = 2
 DEFAULT_SOURCE: Final = "default"
+DATADOG_SOURCE: Final = "datadog"
 # The check of the pods' own signals, which every analysis has.
 PODS_CHECK: Final = "pods"
 CHECK_LABEL: Final = "tidegate.dev/check"
@@ -51,6 +52,15 @@ class Compare(Part):
     ] = 100
 
 
+class Datadog(Part):
+    query: Annotated[str, about("Metrics and arithmetic, as in a monitor.")] = ""
+    window: Annotated[str, about("The time that one value covers. Defaults to 1m.")] = ""
+    delay: Annotated[str, about("How long ago the window ends, for late points. Defaults to 1m.")] = ""
+    aggregator: Annotated[
+        str, about("What reduces each metric's window. Defaults to sum for counts, percentile or avg.")
+    ] = ""
+
+
 class JobCheck(Part):
     cron_job: Annotated[str, about('A CronJob in this namespace, labelled tidegate.dev/check: "true".')] = ""
 
@@ -67,13 +77,14 @@ class Probe(Part):
 
 class Check(Part):
     name: Annotated[str, about("Required. The check's name in the status.")] = ""
-    source: Annotated[str, about('The metric source to ask. Defaults to "default".')] = ""
+    source: Annotated[str, about('The metric source to ask. Defaults to "default", or "datadog".')] = ""
     compare: Annotated[Compare | None, about("Fail if the canary does worse than stable.")] = None
     query: Annotated[str, about("PromQL whose every value must be within min and max.")] = ""
+    datadog: Annotated[Datadog | None, about("The same, asked of Datadog.")] = None
     min: Annotated[float | None, about("The least value that passes.")] = None
     max: Annotated[float | None, about("The greatest value that passes.")] = None
     failure_limit: Annotated[
-        int, about("Failed measurements of a query or web check that are tolerated.")
+        int, about("Failed measurements of a query, datadog or web check that are tolerated.")
     ] = 0
     job: Annotated[JobCheck | None, about("A Job that must succeed before any traffic.")] = None
     web: Annotated[WebCheck | None, about("An HTTP endpoint that must answer 2xx.")] = None
@@ -83,13 +94,21 @@ class Check(Part):
     @property
     def kinds(self) -> list[str]:
         """A valid check has one."""
-        return [kind for kind in ("compare", "query", "job", "web", "probe") if getattr(self, kind)]
+        return [
+            kind for kind in ("compare", "query", "datadog", "job", "web", "probe") if getattr(self, kind)
+        ]
 
     @property
     def source_name(self) -> str:
         if self.job or self.probe:
             return ""
-        return (self.web and self.web.source) or self.source or DEFAULT_SOURCE
+        default = DATADOG_SOURCE if self.datadog else DEFAULT_SOURCE
+        return (self.web and self.web.source) or self.source or default
+
+    @property
+    def bounded_query(self) -> str:
+        """The query to which min and max apply, in either language."""
+        return self.datadog.query if self.datadog else self.query
 
     @property
     def is_auto(self) -> bool:
@@ -206,7 +225,7 @@ class Sample(Part):
 
 class CheckStatus(Part):
     name: Annotated[str, about("The check's name.")] = ""
-    kind: Annotated[str, about("pods, compare, query, job, web or probe.")] = ""
+    kind: Annotated[str, about("pods, compare, query, datadog, job, web or probe.")] = ""
     digest: Annotated[str, about("A digest of the check. An edited check starts afresh.")] = ""
     verdict: Annotated[str, about("Passing, Pending, NoData, SourceUnavailable, Skipped or Failed.")] = ""
     message: Annotated[str, about("The figures, or what is missing.")] = ""
@@ -214,7 +233,7 @@ class CheckStatus(Part):
     start_time: Annotated[datetime | None, about("When there was first a canary to measure.")] = None
     lacks: Annotated[str, about("Requests or Metrics, if nothing else can hold a step.")] = ""
     lack_start_time: Annotated[datetime | None, about("Since when.")] = None
-    failures: Annotated[int, about("Failed measurements of a query or web check.")] = 0
+    failures: Annotated[int, about("Failed measurements of a query, datadog or web check.")] = 0
     job: Annotated[str, about("The Job that was created.")] = ""
     comparison: Annotated[Comparison | None, about("The state of a compare or probe check.")] = None
     pods: Annotated[PodSignals | None, about("The state of the pods check.")] = None

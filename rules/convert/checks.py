@@ -4,6 +4,8 @@ import re
 from itertools import count
 from urllib.parse import urlsplit
 
+from rules.analysis.hosted import is_datadog, workspace_region
+from rules.api.analysis import DATADOG_SOURCE
 from rules.convert.draft import Draft, DraftCheck
 from rules.convert.fields import Field
 from rules.kube.objects import Json
@@ -32,11 +34,25 @@ def source_of(address: Field, url: str) -> Json:
     if not url:
         return {}
     try:
-        name = _as_name((urlsplit(url).hostname or "").split(".")[0])
+        # All of Amazon's workspaces in a region have one host.
+        workspace = workspace_region(url) and re.search(r"/(ws-[^-/]+)", url)
+        name = _as_name(workspace[1] if workspace else (urlsplit(url).hostname or "").split(".")[0])
     except ValueError:
         raise NoCounterpart("has an address that is not a URL") from None
     address.note("todo", f"becomes the source {name}; start Tidegate with --metric-sources {name}=ADDRESS")
     return {"source": name}
+
+
+def datadog_source(at: Field, secret: str, url: str = "") -> Json:
+    """Each Secret may be of another organisation, so the source is called after it."""
+    name = _as_name(secret or DATADOG_SOURCE)
+    try:
+        site = f"https://{urlsplit(url).hostname}" if is_datadog(url) else "SITE"
+    except ValueError:
+        raise NoCounterpart("has an address that is not a URL") from None
+    cure = f"start Tidegate with --metric-sources {name}={site}, and put the keys' Secret in sourceSecrets"
+    at.note("todo", f"asks the source {name}; {cure}")
+    return {} if name == DATADOG_SOURCE else {"source": name}
 
 
 def _as_name(text: str) -> str:

@@ -1,14 +1,15 @@
 """Checks that could never give a verdict, or not the one that their author means."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Final
 
-from rules.analysis import presets
+from rules.analysis import datadog, presets
 from rules.analysis.jobs import unfit
 from rules.analysis.presets import PRESETS
-from rules.analysis.promql import PLACEHOLDERS, outline, placeholders_in
+from rules.analysis.promql import LONGEST_QUERY, PLACEHOLDERS, outline, placeholders_in
 from rules.analysis.web import is_plain_path, path_of
 from rules.api.analysis import (
     AUTO_PRESETS,
@@ -17,6 +18,7 @@ from rules.api.analysis import (
     SHORTEST_INTERVAL,
     Check,
     Compare,
+    Datadog,
     Probe,
     seconds_in,
 )
@@ -27,6 +29,7 @@ from rules.validation.tidegate import is_name
 
 ANALYSIS: Final = ("spec", "analysis")
 _MOST_CHECKS: Final = 10
+_LONGEST_WINDOW: Final = 24 * 3600
 
 
 def is_short_name(name: str) -> bool:
@@ -64,13 +67,15 @@ def check_one(spec: RolloutSpec, path: Path, check: Check) -> Iterator[Finding]:
         )
     if len(check.kinds) != 1:
         has = " and ".join(check.kinds) or "nothing to measure"
-        yield error(path, None, f"has {has}; give each check one of compare, query, job, web and probe")
+        yield error(
+            path, None, f"has {has}; give each check one of compare, query, datadog, job, web and probe"
+        )
         return
     for field, value, kinds in (
-        ("min", check.min, ["query"]),
-        ("max", check.max, ["query"]),
-        ("failureLimit", check.failure_limit or None, ["query", "web"]),
-        ("source", check.source or None, ["compare", "query"]),
+        ("min", check.min, ["query", "datadog"]),
+        ("max", check.max, ["query", "datadog"]),
+        ("failureLimit", check.failure_limit or None, ["query", "datadog", "web"]),
+        ("source", check.source or None, ["compare", "query", "datadog"]),
     ):
         if value is not None and check.kinds[0] not in kinds:
             yield error((*path, field), value, f"applies only beside {' or '.join(kinds)}; remove it")
@@ -84,6 +89,9 @@ def check_one(spec: RolloutSpec, path: Path, check: Check) -> Iterator[Finding]:
         yield from _check_compare(spec, (*path, "compare"), check.compare)
     elif check.query:
         yield from _check_query(spec, (*path, "query"), check.query)
+        yield from _check_bounds(path, check)
+    elif check.datadog:
+        yield from _check_datadog(spec, (*path, "datadog"), check.datadog)
         yield from _check_bounds(path, check)
     elif check.job:
         yield from _check_job(spec, (*path, "job"), check.job.cron_job)
@@ -113,7 +121,7 @@ def _check_probe(path: Path, probe: Probe) -> Iterator[Finding]:
 
 def _check_bounds(path: Path, check: Check) -> Iterator[Finding]:
     if check.min is None and check.max is None:
-        yield error((*path, "query"), None, "can never fail; add min or max")
+        yield error((*path, check.kinds[0]), None, "can never fail; add min or max")
     for field, bound in (("min", check.min), ("max", check.max)):
         if bound is not None and not math.isfinite(bound):
             yield error((*path, field), None, "is not a finite number; write one, or leave it out")
@@ -130,11 +138,41 @@ def _check_job(spec: RolloutSpec, path: Path, cron_job: str) -> Iterator[Finding
         yield warning(path, None, f"cannot keep requests from the first step's pods while it runs; {cure}")
 
 
-def _check_query(spec: RolloutSpec, path: Path, query: str, *, is_counter: bool = False) -> Iterator[Finding]:
+def _check_datadog(spec: RolloutSpec, path: Path, asked: Datadog) -> Iterator[Finding]:
+    for field, time, least in (("window", asked.window, 1), ("delay", asked.delay, 0)):
+        if time and ((seconds := seconds_in(time)) is None or not least <= seconds <= _LONGEST_WINDOW):
+            yield error((*path, field), time, f"is not from {least}s to 24h; write one such as 2m")
+    if asked.aggregator not in ("", *datadog.AGGREGATORS):
+        cure = f"use one of {', '.join(datadog.AGGREGATORS)}"
+        yield error((*path, "aggregator"), asked.aggregator, f"is not an aggregator; {cure}")
+    path, text = (*path, "query"), asked.query
+    if len(text) > LONGEST_QUERY:
+        yield error(path, None, f"has over {LONGEST_QUERY} characters; shorten it")
+    elif findings := list(_check_placeholders(spec, path, text)):
+        yield from findings
+    elif "${pods}" in re.sub(r"(?i)\bin\s*\(\s*\$\{pods\}\s*\)", "", text):
+        yield error(path, "${pods}", "is a list of names; write pod_name IN (${pods})")
+    elif fault := (query := datadog.outline(text)).fault:
+        yield error(path, text or None, fault)
+    elif query.rollup > max(datadog.window_of(asked), 1):
+        yield error(path, text, f"has a rollup of {query.rollup}s; give a window that is at least as long")
+    elif query.is_zero_without_data:
+        cure = "divide by a metric with no default_zero, such as all requests"
+        yield warning(path, None, f"gives 0 even if its tags match nothing; {cure}")
+
+
+def _check_placeholders(spec: RolloutSpec, path: Path, query: str) -> Iterator[Finding]:
     used = placeholders_in(query)
     if unknown := sorted(used - set(PLACEHOLDERS)):
         known = ", ".join(f"${{{name}}}" for name in PLACEHOLDERS)
         yield error(path, f"${{{unknown[0]}}}", f"is not a placeholder; use {known}")
+    elif "service" in used and spec.canary_service == spec.stable_service:
+        yield error(path, "${service}", "has no canary Service to stand for; select by ${pods}")
+
+
+def _check_query(spec: RolloutSpec, path: Path, query: str, *, is_counter: bool = False) -> Iterator[Finding]:
+    yield from _check_placeholders(spec, path, query)
+    if (used := placeholders_in(query)) - set(PLACEHOLDERS):
         return
     try:
         shape = outline(query)
@@ -147,8 +185,6 @@ def _check_query(spec: RolloutSpec, path: Path, query: str, *, is_counter: bool 
         yield error(path, query, "has a range, but Tidegate takes the differences; give the bare counter")
     elif is_counter and not used - {"namespace"}:
         yield error(path, query, 'is the same for the canary and stable; select by pod=~"${pods}"')
-    if "service" in used and spec.canary_service == spec.stable_service:
-        yield error(path, "${service}", "has no canary Service to stand for; select by ${pods}")
 
 
 def _check_compare(spec: RolloutSpec, path: Path, compare: Compare) -> Iterator[Finding]:
@@ -207,9 +243,15 @@ def cron_jobs_of(spec: RolloutSpec) -> set[str]:
 
 
 def check_references(
-    spec: RolloutSpec, sources: Collection[str], cron_jobs: Mapping[str, Json | None]
+    spec: RolloutSpec,
+    sources: Collection[str],
+    cron_jobs: Mapping[str, Json | None],
+    sites: Collection[str] = (),
 ) -> Iterator[Finding]:
-    """`cron_jobs` has None for one that does not exist, and no entry for one that nothing is known of."""
+    """`cron_jobs` has None for one that does not exist, and no entry for one that nothing is known of.
+
+    `sites` are the sources that are known to be Datadog.
+    """
     for index, check in enumerate(_checks(spec)):
         path = (*ANALYSIS, "checks", index)
         if check.job:
@@ -219,6 +261,9 @@ def check_references(
         elif check.kinds and check.source_name not in ("", *sources) and not check.can_scrape:
             cure = f"--metric-sources names {', '.join(sources) or 'none'}"
             yield warning(_source_path(path, check), check.source_name, f"is not a source here; {cure}")
+        elif (check.query or check.compare) and check.source_name in sites:
+            fault = "is Datadog, which has no PromQL; write a datadog check, or name a Prometheus"
+            yield warning(_source_path(path, check), check.source_name, fault)
 
 
 def _checks(spec: RolloutSpec) -> list[Check]:

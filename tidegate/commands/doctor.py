@@ -26,6 +26,7 @@ from tidegate.doctor.reload import reload
 from tidegate.doctor.result import Result
 from tidegate.doctor.routers import routers
 from tidegate.doctor.scripts import scripts
+from tidegate.doctor.sources import sources
 from tidegate.doctor.version import kubernetes_version
 from tidegate.installation import Installation, OwnNamespace
 from tidegate.terminal import say
@@ -45,6 +46,7 @@ _CHECKS: dict[str, Check] = {
     "changes": changes,
     "protect": protect,
     "analysis": analysis,
+    "sources": sources,
     "routers": routers,
     "scripts": scripts,
     "csi-rotation": csi_rotation,

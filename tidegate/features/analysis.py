@@ -1,6 +1,7 @@
 """Judge canaries by their checks."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -20,6 +21,16 @@ from controller.rollouts.analysis.sources import Sources
 from controller.rollouts.routing.reading import ROUTE_RESOURCES
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
 from rules.analysis.endpoints import INSTALLED
+from rules.analysis.hosted import (
+    AMAZON_PROMETHEUS,
+    REGION,
+    Signing,
+    base_url,
+    datadog_url,
+    is_datadog,
+    workspace_region,
+)
+from rules.api.analysis import DATADOG_SOURCE, DEFAULT_SOURCE
 from rules.validation.analysis import is_short_name
 from tidegate.errors import Failure
 from tidegate.features.feature import Feature, Permission, Runtime, Work, may
@@ -33,11 +44,27 @@ def named_source(entry: str) -> tuple[str, str]:
     name, _, url = (part.strip() for part in entry.partition("="))
     if not is_short_name(name) or not url:
         raise ValueError("write each source as NAME=URL, such as default=http://prometheus.monitoring:9090")
-    if not is_http_url(url) or "?" in url or "#" in url:
+    if datadog_url(url) and name == DEFAULT_SOURCE:
+        raise ValueError(f"the source {name} is asked in PromQL; call Datadog {DATADOG_SOURCE}")
+    if not is_http_url(url := datadog_url(url) or url) or "?" in url or "#" in url:
         raise ValueError(f"source {name} needs a URL that starts with https:// or http://, with no ? or #")
     if "@" in urlsplit(url).netloc:
         raise ValueError(f"source {name} has credentials in its URL; put them under --source-credentials")
-    return name, url.rstrip("/")
+    if urlsplit(url).scheme == "http" and (is_datadog(url) or workspace_region(url)):
+        raise ValueError(f"source {name} would be sent its keys unencrypted; write https://")
+    return name, base_url(url)
+
+
+def signed_source(entry: str) -> tuple[str, Signing]:
+    if not (found := re.fullmatch(rf"([^=]+)=({REGION})(?:/([-a-z0-9]+))?", entry)):
+        raise ValueError("write NAME=REGION or NAME=REGION/SERVICE, such as default=eu-west-1")
+    return found[1], Signing(found[2], found[3] or AMAZON_PROMETHEUS)
+
+
+def source_role(entry: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([^=]+)=(arn:[-a-z]+:iam::\d{12}:role/\S+)", entry)):
+        raise ValueError("write NAME=ARN, such as default=arn:aws:iam::123456789012:role/metrics")
+    return found[1], found[2]
 
 
 def proxy_endpoint(entry: str) -> tuple[str, str]:
@@ -51,22 +78,44 @@ def proxy_endpoint(entry: str) -> tuple[str, str]:
 @dataclass(frozen=True)
 class AnalysisSettings:
     metric_sources: tuple[tuple[str, str], ...] = items(
-        [], "NAME=URL of each Prometheus API or web endpoint that checks may ask.", named_source
+        [], "NAME=URL of each Prometheus API, Datadog site or web endpoint that checks may ask.", named_source
+    )
+    sigv4_sources: tuple[tuple[str, Signing], ...] = items(
+        [],
+        "NAME=REGION[/SERVICE] of each source to sign for AWS. A workspace's own URL needs none.",
+        signed_source,
+    )
+    sigv4_roles: tuple[tuple[str, str], ...] = items(
+        [], "NAME=ARN of a role to assume for a signed source, such as another account's.", source_role
     )
     proxy_metrics: tuple[tuple[str, str], ...] = items(
         [], "PROXY=URL of each of a proxy's own metrics endpoints, if its pods are not found.", proxy_endpoint
     )
     source_credentials: str = text(
-        "/etc/tidegate/sources", "Holds a folder for each source: token, headers, ca.crt, tls.crt, tls.key."
+        "/etc/tidegate/sources",
+        "Holds a folder for each source, with its token, keys, headers or certificates.",
     )
 
     def __post_init__(self) -> None:
         if len(dict(self.metric_sources)) < len(self.metric_sources):
             raise Failure("--metric-sources: two sources have one name; rename one", exit_code=2)
+        for name in dict(self.sigv4_sources).keys() - dict(self.metric_sources):
+            raise Failure(f"--sigv4-sources: {name!r} is not a source; add it to --metric-sources", 2)
+        for name in dict(self.sigv4_roles).keys() - self.signing:
+            raise Failure(f"--sigv4-roles: {name!r} is not a signed source; add it to --sigv4-sources", 2)
+
+    @property
+    def signing(self) -> dict[str, Signing]:
+        regions, roles = (
+            {name: workspace_region(url) for name, url in self.metric_sources},
+            dict(self.sigv4_roles),
+        )
+        signed = {name: Signing(one) for name, one in regions.items() if one} | dict(self.sigv4_sources)
+        return {name: replace(one, role=roles.get(name, "")) for name, one in signed.items()}
 
 
 def _controller(runtime: Runtime, settings: AnalysisSettings) -> Work:
-    sources = Sources(dict(settings.metric_sources), Path(settings.source_credentials))
+    sources = Sources(dict(settings.metric_sources), Path(settings.source_credentials), settings.signing)
     return Analyses(watches_of(runtime), sources, Proxies(runtime.api, settings.proxy_metrics)).run
 
 

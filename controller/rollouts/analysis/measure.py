@@ -12,20 +12,21 @@ from cluster.errors import ClusterError
 from cluster.resources import CRON_JOBS, JOBS
 from controller.rollouts.analysis import probing
 from controller.rollouts.analysis.comparing import Comparing
-from controller.rollouts.analysis.metrics import Ledger, Prometheus, all_of
+from controller.rollouts.analysis.metrics import Ledger, Prometheus, all_of, answered
 from controller.rollouts.analysis.proxies import Proxies
 from controller.rollouts.analysis.sources import Sources, SourceUnavailable
-from rules.analysis import bounds, jobs, lacks, pods, web
-from rules.analysis.comparison import UNEXPOSED
+from rules.analysis import bounds, datadog, jobs, lacks, pods, web
+from rules.analysis.comparison import UNEXPOSED, stable_side_is_shared
 from rules.analysis.presets import PRESETS, unfit
 from rules.analysis.promql import placeholders_in, rendered
-from rules.analysis.subject import Subject
+from rules.analysis.subject import Side, Subject
 from rules.api.analysis import (
     PODS_CHECK,
     Answer,
     Check,
     CheckResult,
     CheckStatus,
+    Datadog,
     Verdict,
 )
 from rules.kube.objects import name_of
@@ -52,7 +53,7 @@ class Measurement:
     async def for_release(self, state: CheckStatus, previous_canary_time: datetime | None) -> CheckStatus:
         check, subject = self.check, self.subject
         state = replace(state, time=subject.now)
-        if (check.compare or check.query or check.probe) and not subject.canary_is_exposed:
+        if (check.compare or check.bounded_query or check.probe) and not subject.canary_is_exposed:
             state = lacks.with_lack(state, "", subject.now)
             # These measure the stable pods meanwhile.
             if check.can_scrape or check.probe:
@@ -103,6 +104,8 @@ class Measurement:
             strict = replace(check, failure_limit=0) if once else check
             if check.web:
                 return web.judged(state, strict, subject, await self._web_status(check.web.path))
+            if check.datadog:
+                return await self._datadog(state, strict, check.datadog, previous)
             return bounds.judged(state, strict, subject, *await self._values(), previous)
         except (SourceUnavailable, ClusterError) as error:
             return lacks.unread(with_verdict(state, Verdict.UNAVAILABLE, str(error)), subject.now)
@@ -116,6 +119,25 @@ class Measurement:
             self._prometheus.values(rendered(query, side, subject.namespace), side) for side in sides
         )
         return first, others[0] if others else []
+
+    async def _datadog(
+        self, state: CheckStatus, check: Check, asked: Datadog, previous: datetime | None
+    ) -> CheckStatus:
+        subject, span = self.subject, datadog.span_of(asked, self.subject.now, state.start_time)
+        if not span.is_whole and span.seconds < subject.interval:
+            return with_verdict(state, Verdict.PENDING, "waiting for the canary's first points in Datadog")
+        sides = [subject.canary] if subject.release else [subject.stable]
+        # A whole organisation shares one rate limit, so stable is not asked merely to be plotted.
+        if subject.release and stable_side_is_shared(subject, asked.query):
+            sides.append(subject.stable)
+
+        async def values(side: Side) -> list[float]:
+            query = datadog.rendered(asked.query, side, subject.namespace)
+            request = datadog.request_of(datadog.Query.of(query), asked.aggregator, span)
+            return await answered(self.answers, side, query, self.sources.scalars(check.source_name, request))
+
+        first, *others = await all_of(map(values, sides))
+        return bounds.judged(state, check, subject, first, others[0] if others else [], previous, span)
 
     async def _web_status(self, template: str) -> int:
         path = web.path_of(template, self.subject.namespace, self.subject.stable.workload)

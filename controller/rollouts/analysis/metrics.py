@@ -48,12 +48,20 @@ class Prometheus:
         return await self._ask(query, side, self.subject.now)
 
     async def _ask(self, query: str, side: Side, time: datetime) -> list[float]:
-        answer = Answer(side=side.name, query=shortened(query, _LONGEST_SHOWN), value="no answer")
-        if time == self.subject.now:
-            self.answers.append(answer)
-        values = await self.sources.query(self.subject.check.source_name, query, time)
-        answer.value = shortened(", ".join(f"{value:.10g}" for value in values), 200) or "no series"
-        return values
+        asking = self.sources.query(self.subject.check.source_name, query, time)
+        return await answered(self.answers if time == self.subject.now else [], side, query, asking)
+
+
+async def answered(
+    answers: list[Answer], side: Side, query: str, asking: Awaitable[list[float]]
+) -> list[float]:
+    """Keeps the query and its values for `tidegate rollout check`."""
+    answers.append(
+        answer := Answer(side=side.name, query=shortened(query, _LONGEST_SHOWN), value="no answer")
+    )
+    values = await asking
+    answer.value = shortened(", ".join(f"{value:.10g}" for value in values), 200) or "no series"
+    return values
 
 
 @dataclass

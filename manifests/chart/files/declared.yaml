@@ -235,6 +235,16 @@ settings:
     kind: list
     default: []
     halves: [webhook, controller]
+  sigv4Sources:
+    flag: sigv4-sources
+    kind: list
+    default: []
+    halves: [webhook, controller]
+  sigv4Roles:
+    flag: sigv4-roles
+    kind: list
+    default: []
+    halves: [webhook, controller]
   proxyMetrics:
     flag: proxy-metrics
     kind: list

@@ -5,17 +5,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Final
 
+from rules.analysis.datadog import Query
+from rules.analysis.hosted import workspace_region
 from rules.api.analysis import CHECK_LABEL
 from rules.api.spec import canary_service_name
 from rules.convert.argo.conditions import bounds_of
 from rules.convert.argo.workload import HASH_LABEL
-from rules.convert.checks import NoCounterpart, add_check, source_of
+from rules.convert.checks import NoCounterpart, add_check, datadog_source, source_of
 from rules.convert.draft import Draft, take_identity, take_metadata
 from rules.convert.fields import Field, Source
 from rules.kube.objects import Json, dig, name_of
 
 _ARGUMENT: Final = re.compile(r"\{\{\s*args\.([^\s{}]+)\s*\}\}")
 _LABEL_PATH: Final = re.compile(r"metadata\.(labels|annotations)\[['\"](.+)['\"]\]")
+# In a formula: a quoted argument, a function with its bracket, or what may be a query's name.
+_WORD: Final = re.compile(r"'[^']*'|\"[^\"]*\"|\w+\(?")
 _LONGEST_CRON_JOB_NAME: Final = 52
 
 
@@ -38,7 +42,7 @@ def convert_analysis(draft: Draft, analysis: Field, step: Json | None) -> None:
             metrics.convert(metric)
         except NoCounterpart as why:
             draft.lose_gate(metric, str(why), step)
-    if step and any("query" in each.check for each in draft.checks[before:]):
+    if step and any("job" not in each.check for each in draft.checks[before:]):
         analysis.note("changed", "is measured during every step, and one with no data waits")
     analysis["startingStep"].drop("has no counterpart: checks run from the first step")
 
@@ -86,14 +90,70 @@ class _Metrics:
             self._job(metric, provider["job"])
         elif provider["prometheus"]:
             self._query(metric, provider["prometheus"])
+        elif provider["datadog"]:
+            self._datadog(metric, provider["datadog"])
         else:
             kinds = " or ".join(kind for kind, _ in provider.entries()) or "no provider"
-            raise NoCounterpart(f"asks {kinds}, and only prometheus and job are converted")
+            raise NoCounterpart(f"asks {kinds}, and only prometheus, datadog and job are converted")
 
     def _query(self, metric: Field, prometheus: Field) -> None:
         query = self._text(prometheus["query"]).strip()
         if prometheus["rangeQuery"] or HASH_LABEL.replace("-", "_") in query:
             raise NoCounterpart('is a range query or selects by Argo\'s hash; rewrite it with pod=~"${pods}"')
+        limits, address = self._limits(metric), self._text(prometheus["address"])
+        check = source_of(prometheus["address"], address)
+        check["query"] = self._of_new_pods(prometheus["query"], query, 'pod=~"${pods}"')
+        if (authentication := prometheus["authentication"])["sigv4"]:
+            self._signing(authentication["sigv4"], check.get("source", "default"), address)
+        unshared = [each for key, each in authentication.entries() if key != "sigv4"]
+        for each in (*unshared, prometheus["headers"], prometheus["insecure"]):
+            each.drop("belongs to the source, which the operator sets up")
+        add_check(self.draft, metric, check | limits, self.step)
+        self._keep_time(metric)
+
+    def _signing(self, sigv4: Field, source: str, address: str) -> None:
+        region, role = self._text(sigv4["region"]), self._text(sigv4["roleArn"])
+        flags = [f"--sigv4-roles {source}={role}"] if role else []
+        if not (known := workspace_region(address)) or region not in ("", known):
+            flags.append(f"--sigv4-sources {source}={region or 'REGION'}")
+        also = f", and start it with {' '.join(flags)}" if flags else ""
+        sigv4.note("todo", f"is done by Tidegate's controller; give its account an AWS role{also}")
+        sigv4["profile"].drop("has no counterpart; set AWS_PROFILE for the controller")
+
+    def _datadog(self, metric: Field, datadog: Field) -> None:
+        at = datadog["query"] or datadog["queries"]
+        query = " ".join((self._text(at) if datadog["query"] else self._formula(datadog)).split())
+        if re.search(HASH_LABEL.replace("-", "[-_]"), query):
+            raise NoCounterpart("selects by Argo's hash; rewrite it with pod_name IN (${pods})")
+        limits = self._limits(metric)
+        asked = {
+            "query": self._of_new_pods(at, query, "pod_name IN (${pods})"),
+            "window": f"{self._seconds(datadog['interval']) or 300}s",
+            # In both of Argo's versions, the last point decides.
+            "aggregator": self._text(datadog["aggregator"]) or "last",
+        }
+        datadog.note("changed", "is judged a minute late, when Datadog's points are complete; see its delay")
+        datadog["apiVersion"].drop("has no counterpart: every query goes to v2")
+        datadog["requestTimeout"].drop("has no counterpart: a reply may take 10s")
+        datadog["secretRef"]["namespaced"].drop("has no counterpart: the Secret is in Tidegate's namespace")
+        check = datadog_source(datadog, self._text(datadog["secretRef"]["name"])) | {"datadog": asked}
+        add_check(self.draft, metric, check | limits, self.step)
+        self._keep_time(metric)
+
+    def _formula(self, datadog: Field) -> str:
+        """With each query in the place of its name."""
+        queries = {name: self._text(query).strip() for name, query in datadog["queries"].entries()}
+        if not (formula := self._text(datadog["formula"])) and len(queries) != 1:
+            raise NoCounterpart("needs a query, or queries and a formula")
+
+        def inlined(word: re.Match[str]) -> str:
+            if (query := queries.get(word[0])) is None:
+                return word[0]
+            return query if Query.of(query).formula.isidentifier() else f"({query})"
+
+        return _WORD.sub(inlined, formula) if formula else next(iter(queries.values()))
+
+    def _limits(self, metric: Field) -> Json:
         success, failure = metric["successCondition"], metric["failureCondition"]
         if not (condition := success or failure):
             raise NoCounterpart("has no condition")
@@ -102,15 +162,12 @@ class _Metrics:
             failure.drop("has no counterpart beside a successCondition: what does not succeed fails")
         if (limit := self._number(metric["failureLimit"])) < 0:
             raise NoCounterpart("has its failureLimit turned off")
-        check = source_of(prometheus["address"], self._text(prometheus["address"]))
-        check |= {"query": self._aimed_at_our_canary(prometheus["query"], query), **bounds}
+        return bounds | ({"failureLimit": limit} if limit else {})
+
+    def _of_new_pods(self, at: Field, query: str, selector: str) -> str:
         if not self._their_canary.search(query):
-            cure = 'select the new ones with pod=~"${pods}"'
-            prometheus["query"].note("todo", f"may measure the old pods too; {cure}")
-        for key in ("authentication", "headers", "insecure"):
-            prometheus[key].drop("belongs to the source, which the operator sets up")
-        add_check(self.draft, metric, check | ({"failureLimit": limit} if limit else {}), self.step)
-        self._keep_time(metric)
+            at.note("todo", f"may measure the old pods too; select the new ones with {selector}")
+        return self._aimed_at_our_canary(at, query)
 
     def _keep_time(self, metric: Field) -> None:
         interval = self._seconds(metric["interval"])

@@ -11,14 +11,20 @@ from rules.kube.objects import Json
 _RESULT: Final = r"(?:result(?:\[0\])?|asFloat\(result(?:\[0\])?\))"
 _BOUND: Final = re.compile(rf"{_RESULT}(<=|>=|<|>|==)(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _NO_DATA: Final = re.compile(rf"len\(result\)==0|isNaN\({_RESULT}\)")
+_DEFAULT: Final = re.compile(r"default\(result,-?[\d.]+\)")
+# These say what a check does anyway: that every series must be within the bound.
+_ALL_INSIDE: Final = re.compile(r"max\(result\)(?=<)|min\(result\)(?=>)")
+_ANY_OUTSIDE: Final = re.compile(r"max\(result\)(?=>)|min\(result\)(?=<)")
 _OPPOSITE: Final = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 def bounds_of(condition: Field, text: str, *, is_failure: bool) -> Json:
     """`min` and `max` for the values that pass."""
-    alternatives = re.sub(r"\s+", "", re.sub(r"\bor\b", "||", re.sub(r"\band\b", "&&", text))).split("||")
+    text = re.sub(r"\s+", "", re.sub(r"\bor\b", "||", re.sub(r"\band\b", "&&", text)))
+    text, defaults = _DEFAULT.subn("result", text)
+    alternatives = (_ANY_OUTSIDE if is_failure else _ALL_INSIDE).sub("result", text).split("||")
     on_values = [each for each in alternatives if not _NO_DATA.fullmatch(each)]
-    if on_values != alternatives:
+    if defaults or on_values != alternatives:
         condition.note("changed", "does not decide when there is no data: the release then waits")
     if not is_failure and len(on_values) == 1:
         on_values = on_values[0].split("&&")

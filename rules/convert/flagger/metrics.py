@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from rules.api.spec import canary_name
-from rules.convert.checks import NoCounterpart, add_check, source_of
+from rules.convert.checks import NoCounterpart, add_check, datadog_source, source_of
 from rules.convert.draft import Draft, take_identity
 from rules.convert.fields import Field
 from rules.kube.objects import Json, name_of
@@ -82,10 +82,14 @@ def _query(draft: Draft, spec: Field, metric: Field, provider: str) -> Json:
         if not (template := draft.find("flagger.app", "MetricTemplate", ref["name"].required(""), namespace)):
             raise NoCounterpart("names a MetricTemplate that was not given")
         source = template.root["spec"]["provider"]
-        if (kind := source["type"].peek("prometheus")) != "prometheus":
-            raise NoCounterpart(f"asks {kind}, and only prometheus is converted")
+        if (kind := source["type"].peek("prometheus")) not in ("prometheus", "datadog"):
+            raise NoCounterpart(f"asks {kind}, and only prometheus and datadog are converted")
         take_identity(template.root)
         source["type"].take("")
+        if kind == "datadog":
+            return _datadog(
+                metric, source, _filled(draft, spec, metric, template.root["spec"]["query"].required(""))
+            )
         for key in ("secretRef", "headers", "insecureSkipVerify"):
             source[key].drop("belongs to the source, which the operator sets up")
         address, query = source["address"], template.root["spec"]["query"].required("")
@@ -99,6 +103,13 @@ def _query(draft: Draft, spec: Field, metric: Field, provider: str) -> Json:
     if not address:
         metric.note("todo", "asks the source named default; start Tidegate with --metric-sources default=URL")
     return source_of(address, address.take("")) | {"query": query}
+
+
+def _datadog(metric: Field, source: Field, query: str) -> Json:
+    address = source["address"].take("") or "https://api.datadoghq.com"
+    metric.note("changed", "is judged on its whole interval, not on one old point; check a count's bounds")
+    asked = {"query": " ".join(query.split()), "window": f"{metric['interval'].seconds(60)}s"}
+    return datadog_source(source, source["secretRef"]["name"].take(""), address) | {"datadog": asked}
 
 
 def _filled(draft: Draft, spec: Field, metric: Field, query: str) -> str:

@@ -14,6 +14,7 @@ from rules.kube.timestamps import timestamp
 from tests.notifications.receiver import Receiver
 from tests.rollouts import builders
 from tests.rollouts.analysis.endpoint import Endpoint, vector
+from tests.rollouts.analysis.hosted import API_KEY, APP_KEY, Amazon, Datadog, put_keys
 from tests.rollouts.analysis.subjects import checked
 from tests.rollouts.site import FIFTH, Site, rollout
 from tests.server.control_plane.test_cluster_layer import with_api
@@ -212,6 +213,48 @@ def test_evidence_outlives_a_restart_and_a_silent_source_delays_no_verdict(
             assert metric(server, "tidegate_check_measurements_total", kind="compare", verdict="Failed") == 1
         finally:
             over.set()
+
+
+def test_datadog_and_a_signed_source_hold_pass_and_abort_releases(
+    plane, route_kinds, serve, kubectl, tmp_path
+):
+    errors = {"now": None}
+    checks = [
+        {
+            "name": "dd",
+            "datadog": {"query": "avg:errors{pod_name IN (${pods})}", "window": "1s", "delay": "1s"},
+        },
+        {"name": "amp", "query": "up"},
+    ]
+    put_keys(tmp_path)
+    with Datadog(lambda *_: errors["now"]) as datadog, Amazon() as amazon:
+        server = serve(
+            f"--metric-sources=datadog={datadog.url},default={amazon.url}/workspaces/ws-1",
+            "--sigv4-sources=default=eu-west-1",
+            f"--source-credentials={tmp_path}",
+            "--log-level=debug",
+            env={
+                "AWS_ACCESS_KEY_ID": "AKIDSTATIC",
+                "AWS_SECRET_ACCESS_KEY": "static-secret",
+                "AWS_EC2_METADATA_DISABLED": "true",
+                "AWS_ENDPOINT_URL": amazon.url,
+            },
+        )
+        site = Site(plane, kubectl)
+        site.install(judged(*(check | {"max": 5} for check in checks)))
+        site.release()
+        assert "dd: the query returned no series" in site.wait_for_condition("Blocked", "NoData").message
+        datadog.canned += [(400, {"errors": [f"bad key {API_KEY}"]}, {})] * 1000
+        assert "bad key (hidden)" in site.wait_for_condition("Blocked", "SourceUnavailable").message
+        errors["now"], datadog.canned = 0, []
+        assert "check dd, check amp" in site.wait_for_condition("Succeeded", "Promoted").message
+
+        errors["now"] = 9
+        site.set_image("web:3")
+        assert "dd: 9 is above the max of 5" in site.wait_for_condition("Succeeded", "AnalysisFailed").message
+        assert metric(server, "tidegate_source_queries_total", source="default", outcome="answered") > 0
+        shown = f"{kubectl.get('rollouts.tidegate.dev')} {kubectl.get('events')} {server.log.read_text()}"
+        assert not [key for key in (API_KEY, APP_KEY, "static-secret") if key in shown]
 
 
 def test_a_request_is_answered_though_the_cache_hears_of_it_late(
