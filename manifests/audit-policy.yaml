@@ -27,7 +27,7 @@ rules:
       - {group: policy, resources: [poddisruptionbudgets]}
       - {group: networking.istio.io, resources: [virtualservices, destinationrules]}
       - {group: tidegate.dev}
-      - {group: argoproj.io, resources: [rollouts]}
+      - {group: argoproj.io, resources: [rollouts, applications]}
       - {group: rollouts.kruise.io, resources: [rollouts]}
       - {group: apps.kruise.io, resources: [clonesets]}
       - {group: apps.openshift.io, resources: [deploymentconfigs]}

@@ -193,6 +193,10 @@ settings:
   # Give a Rollout to each workload that tidegate.dev/protect covers. Needs --releases.
   protect: true
 
+  ## argocd-syncs
+  # End an automatic Argo CD sync that waits for a release, when a newer commit changes what it applied.
+  argocdSyncs: true
+
   ## scripts
   # Split requests in other kinds of route, by the Lua scripts in ConfigMap tidegate-scripts.
   scripts: false

@@ -6,6 +6,7 @@ from certs.sources import TLS_SECRET
 from cluster.lease import LEASE_NAME
 from tidegate.features import (
     analysis,
+    argocd,
     csi_rotation,
     node_ports,
     notifications,
@@ -29,6 +30,7 @@ FEATURES: list[Feature[Any]] = [
     pod_drain.FEATURE,
     snapshots.FEATURE,
     protect.FEATURE,
+    argocd.FEATURE,
     scripts.FEATURE,
     analysis.FEATURE,
     node_ports.FEATURE,

@@ -215,6 +215,11 @@ settings:
     kind: flag
     default: true
     halves: [webhook, controller]
+  argocdSyncs:
+    flag: argocd-syncs
+    kind: flag
+    default: true
+    halves: [webhook, controller]
   scripts:
     flag: scripts
     kind: flag
@@ -991,6 +996,27 @@ features:
         - apiGroups: [flagger.app]
           resources: [canaries]
           verbs: [list, watch]
+        own: []
+    'false': {}
+  argocdSyncs:
+    'true':
+      observes: false
+      webhook:
+        cluster: []
+        listed:
+        - apiGroups: [apps]
+          resources: [deployments]
+          verbs: [get]
+        - apiGroups: [apps]
+          resources: [statefulsets]
+          verbs: [get]
+        - apiGroups: [apps]
+          resources: [daemonsets]
+          verbs: [get]
+        own: []
+      controller:
+        cluster: []
+        listed: []
         own: []
     'false': {}
   scripts:
