@@ -38,6 +38,7 @@ _PROJECTS = {
     "aws": ("elbv2.k8s.aws", ["v1beta1"], {"TargetGroupBinding": None}),
     "kruise": ("rollouts.kruise.io", ["v1beta1"], {"Rollout": "kruise/rollouts.kruise.io_rollouts.yaml"}),
     "argo": ("argoproj.io", ["v1alpha1"], {"Rollout": "argo/rollout-crd.yaml"}),
+    "argo-cd": ("argoproj.io", ["v1alpha1"], {"Application": None}),
     "cloneset": ("apps.kruise.io", ["v1alpha1"], {"CloneSet": None}),
     "openshift": ("apps.openshift.io", ["v1"], {"DeploymentConfig": None}),
     "csi": (_CSI, ["v1"], {"SecretProviderClass": None, "SecretProviderClassPodStatus": None}),
@@ -78,8 +79,8 @@ def schemaless(group, versions, kind):
                     "served": True,
                     "storage": version == versions[0],
                     "schema": schema,
-                    # The CSI driver's have none, so a change of their status is a new generation.
-                    "subresources": {} if group == _CSI else {"status": {}},
+                    # The CSI driver's and Argo CD's have none, so a change of status is a new generation.
+                    "subresources": {} if group == _CSI or kind == "Application" else {"status": {}},
                 }
                 for version in versions
             ],

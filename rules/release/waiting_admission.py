@@ -8,9 +8,18 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from rules import argocd
 from rules.api.spec import spec_of
 from rules.api.status import status_of
-from rules.changes import RouteChange, ServiceChange, route_change, service_change, waits_for, with_change
+from rules.changes import (
+    WAITING_ANNOTATION,
+    RouteChange,
+    ServiceChange,
+    route_change,
+    service_change,
+    waits_for,
+    with_change,
+)
 from rules.kube.objects import Json, annotations_of, dig, is_deleted, labels_of, mapping_at, name_of
 from rules.kube.selectors import are_labels, selects
 from rules.kube.services import Aim, aim_of, aimed, carried_over
@@ -25,13 +34,12 @@ from rules.marks import (
     template_of,
 )
 from rules.release.admission import Admission
-from rules.release.model.field_owners import owners_of
+from rules.release.model.field_owners import LAST_APPLIED, as_if_applied, owners_of
 from rules.release.traffic import behind, waiting
 from rules.reload.source_guard import is_guarded
 from rules.routing.backends import backends_by_rule, backends_of
 from rules.workloads import kind_of
 
-_LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
 # They send only what a person has changed.
 _EDITORS: Final = ("kubectl-patch", "kubectl-edit")
 
@@ -167,7 +175,7 @@ def _wanted_aim(write: Write) -> tuple[Aim, bool]:
 def _restates(write: Write) -> bool:
     """Whether a write that leaves the stored values as they are asks for them, as a revert does."""
     stored, incoming = write.stored, write.incoming
-    if annotations_of(stored).get(_LAST_APPLIED) != annotations_of(incoming).get(_LAST_APPLIED):
+    if annotations_of(stored).get(LAST_APPLIED) != annotations_of(incoming).get(LAST_APPLIED):
         return True
     entries = (each for obj in (stored, incoming) for each in owners_of(obj))
     operations = {each.get("operation") for each in entries if each.get("manager") == write.manager}
@@ -202,6 +210,9 @@ def _admit_route(write: Write) -> Admission:
                 v=1, since=since, writes=(kept.writes if kept else 0) + is_stated, spec=wanted["spec"]
             )
             obj = with_change(wanted | {"spec": stored["spec"]}, label_value(name_of(rollout)), change)
+            if write.manager == argocd.FIELD_MANAGER:
+                # It sends only what differs, and the route has the very spec that a revert would have.
+                obj = as_if_applied(obj, WAITING_ANNOTATION, write.manager)
             return Admission("change-waits", obj, _warning(stored, rollout, fault) if is_stated else "")
     return Admission("passed", with_change(wanted, "", None))
 

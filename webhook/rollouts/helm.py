@@ -15,7 +15,8 @@ from cluster.api import Api
 from cluster.conditions import store_conditions
 from cluster.errors import ClusterError
 from cluster.resources import REPLICA_SETS, Resource
-from rules.api.policy import MADE_PREFIX, is_made
+from rules import argocd
+from rules.api.policy import MADE_PREFIX
 from rules.gate import GATE_LABEL, ungated
 from rules.kube.objects import Json, count, labels_of, name_of
 from rules.marks import FIELD_MANAGER, HOLD_LABEL, ROLLOUT_LABEL, label_value
@@ -26,19 +27,18 @@ from webhook.patches import patch_between
 from webhook.review import Review, Verdict
 from webhook.rollouts.hold import MARKED, NOT_BYPASSED, NOT_THE_ENGINE, WORKLOADS, rollouts_beside
 
-_PROTECTED = {
-    "protected": f"oldObject.metadata.?labels[?'{ROLLOUT_LABEL}'].orValue('').startsWith('{MADE_PREFIX}')"
-}
+_IS_PROTECTED = f"oldObject.metadata.?labels[?'{ROLLOUT_LABEL}'].orValue('').startsWith('{MADE_PREFIX}')"
 # Helm names its writes after its program, as do Flux's helm-controller and Terraform's provider.
-_BY_HELM = {
-    "by-helm": "has(request.options) && has(request.options.fieldManager)"
-    " && request.options.fieldManager.matches('(?i)helm')"
+_WAITS = {
+    "by-a-tool-that-waits": "has(request.options) && has(request.options.fieldManager)"
+    f" && (({_IS_PROTECTED} && request.options.fieldManager.matches('(?i)helm'))"
+    f" || request.options.fieldManager == '{argocd.FIELD_MANAGER}')"
 }
 _TELLS = f".?status.?conditions.orValue([]).exists(c, c.?message.orValue('').startsWith('{SIGNATURE}'))"
 # A StatefulSet's controller drops all conditions. And Helm believes a status once it is of its generation.
 _WOULD_MISLEAD = {
     "would-mislead": f"(oldObject{_TELLS} && !object{_TELLS})"
-    f" || (oldObject.metadata.?labels[?'{HOLD_LABEL}'].hasValue()"
+    f" || ({_IS_PROTECTED} && oldObject.metadata.?labels[?'{HOLD_LABEL}'].hasValue()"
     " && object.?status.?observedGeneration.orValue(0) != oldObject.?status.?observedGeneration.orValue(0))"
 }
 STATUSES = [Resource(each.group, each.version, f"{each.plural}/status", each.kind) for each in WORKLOADS]
@@ -53,7 +53,7 @@ def helm_hooks(api: Api) -> list[Hook]:
             partial(_admit, api),
             WORKLOADS,
             writes=True,
-            conditions=_PROTECTED | _BY_HELM | NOT_BYPASSED,
+            conditions=_WAITS | NOT_BYPASSED,
         ),
         hook(
             "gate",
@@ -69,7 +69,7 @@ def helm_hooks(api: Api) -> list[Hook]:
             partial(_keep_conditions, api),
             STATUSES,
             timeout=2,
-            conditions=_PROTECTED | NOT_THE_ENGINE | _WOULD_MISLEAD,
+            conditions=NOT_THE_ENGINE | _WOULD_MISLEAD,
         ),
     ]
 
@@ -97,21 +97,23 @@ async def show_on_workload(api: Api, workload: Json, rollout: Json) -> None:
             await store_conditions(api.managed_by(FIELD_MANAGER), desired)
 
 
-async def _made_rollout(api: Api, review: Review) -> Json | None:
+async def _rollout_of(api: Api, review: Review) -> Json | None:
     mark = labels_of(review.old_object).get(ROLLOUT_LABEL)
     rollouts = await rollouts_beside(api, review)
-    return next((each for each in rollouts if is_made(each) and label_value(name_of(each)) == mark), None)
+    return next((each for each in rollouts if label_value(name_of(each)) == mark), None)
 
 
 async def _admit(api: Api, review: Review) -> Verdict:
     stored, incoming = review.old_object or {}, review.object or {}
-    if review.dry_run or (rollout := await _made_rollout(api, review)) is None:
-        return Verdict("passed", "Helm has no release to wait for")
+    if review.dry_run or (rollout := await _rollout_of(api, review)) is None:
+        return Verdict("passed", "there is no release to wait for")
     # The API server repeats a patch whose object has changed meanwhile, but would refuse a replace. That
     # comes with no status.
     if count(incoming, "status", "observedGeneration"):
         await show_on_workload(api, stored, rollout)
     audit = {"rollout": name_of(rollout)}
+    if review.field_manager == argocd.FIELD_MANAGER:
+        return Verdict("passed", "Argo CD waits for a paused workload too", audit=audit)
     if (desired := for_helm(incoming)) is incoming:
         return Verdict("passed", "Helm waits for the workload as it is", audit=audit)
     return Verdict(
@@ -129,7 +131,7 @@ async def _refuse(_: Review) -> Verdict:
 
 async def _keep_conditions(api: Api, review: Review) -> Verdict:
     incoming = review.object or {}
-    desired = mirrored(incoming, await _made_rollout(api, review), datetime.now(UTC))
+    desired = mirrored(incoming, await _rollout_of(api, review), datetime.now(UTC))
     if desired is incoming:
         return Verdict("passed", "the write needs no change")
     return Verdict("mirrored", "the status tells of the release", patch_between(incoming, desired))

@@ -13,6 +13,7 @@ from rules.kube.objects import Json, annotations_of, clone, decoded, mapping_at,
 from rules.marks import FIELD_MANAGER
 
 RECEIPT_ANNOTATION: Final = "tidegate.dev/field-owners"
+LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
 _POD_SPEC: Final = ("f:spec", "f:template", "f:spec")
 
 
@@ -28,6 +29,11 @@ def owners_of(obj: Json) -> list[Json]:
         for entry in mappings_at(obj, "metadata", "managedFields")
         if (spec := mapping_at(entry, "fieldsV1", "f:spec"))
     ]
+
+
+def template_managers(workload: Json) -> set[str]:
+    entries = mappings_at(workload, "metadata", "managedFields")
+    return {str(each.get("manager")) for each in entries if mapping_at(each, "fieldsV1", *_POD_SPEC)}
 
 
 def edited_annotations(live: Json, desired: Json) -> list[str]:
@@ -86,6 +92,19 @@ def with_owners(obj: Json, owners: list[Json], manager: str) -> Json:
     if entries:
         # The API server reads an empty list as "no change", and one empty entry as "clear".
         metadata["managedFields"] = others or [{}]
+    return result
+
+
+def as_if_applied(obj: Json, annotation: str, manager: str) -> Json:
+    """So that the manager finds the annotation gone from its manifest, and applies that to remove it."""
+    result = clone(obj)
+    for entry in mappings_at(result, "metadata", "managedFields"):
+        if _identity(entry) == (manager, "Apply", None, None):
+            field: Json = {"f:metadata": {"f:annotations": {f"f:{annotation}": {}}}}
+            entry["fieldsV1"] = _union(mapping_at(entry, "fieldsV1"), field)
+    if applied := decoded(annotations_of(obj).get(LAST_APPLIED), dict):
+        applied = with_value(applied, ("metadata", "annotations", annotation), "")
+        annotations_of(result)[LAST_APPLIED] = msgspec.json.encode(applied).decode()
     return result
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import Final
 
+from rules import argocd
 from rules.api.spec import Step
 from rules.kube.objects import Json, is_current, is_deleted, is_ready, name_of, with_value
 from rules.kube.owners import is_controlled_by
@@ -23,7 +24,7 @@ from rules.release.model.actions import (
     Write,
 )
 from rules.release.model.context import ROLL_TASKS, STEP_TASKS, Task
-from rules.release.model.field_owners import with_receipt
+from rules.release.model.field_owners import template_managers, with_receipt
 from rules.release.pods import health, successors
 from rules.release.pods.base import Pods, Shape
 from rules.release.pods.evictions import budget_wait, removal
@@ -32,6 +33,8 @@ from rules.workloads import InPlaceKind, Revision, kind_of, subject_of
 # An annotation has little room. A new pod in any further slot returns as a stable one, and is updated again.
 _MOST_SLOTS: Final = 500
 _OWNER_POLL_SECONDS: Final = 5.0
+# They write their template again whenever it is replaced, and send no revert to one that is in place.
+_HEAL_THEMSELVES: Final = {argocd.FIELD_MANAGER, "kustomize-controller"}
 
 
 class InPlace(Pods):
@@ -198,9 +201,10 @@ class InPlace(Pods):
         if write := successors.settle(self.context, wanted):
             return write
         if not is_stable and self._kind.hash_on_deletion(workload, newest) != stable.hash:
-            return (
-                self._restored(stable) if rejection.is_rejected(self.context, workload) else self._at_rest()
-            )
+            # With no pod left to take back, the webhook alone keeps new pods stable, and no fight goes on.
+            is_left = template_managers(workload) & _HEAL_THEMSELVES and not self._others(stable.hash)
+            restores = rejection.is_rejected(self.context, workload) and not is_left
+            return self._restored(stable) if restores else self._at_rest()
         same = {each.hash for each in seen.revisions if revision_of(each.data) == revision_of(stable.data)}
         others = [pod for pod in self._others(wanted) if self._kind.hash_of_pod(pod) not in same]
         if self._kind.is_on_delete(workload):

@@ -1,8 +1,12 @@
-"""A made Rollout is in no chart, so its `Reconciling` and `Stalled` are shown on its workload."""
+"""A made Rollout is in no chart, so its `Reconciling` and `Stalled` are shown on its workload.
+
+So are a written one's under Argo CD, whose sync waves wait for each object by itself.
+"""
 
 from datetime import datetime
 from typing import Final
 
+from rules import argocd
 from rules.api.policy import is_made
 from rules.api.spec import spec_of
 from rules.api.status import status_of
@@ -11,6 +15,7 @@ from rules.kube.objects import Json, is_deleted, labels_of, mappings_at, name_of
 from rules.kube.timestamps import timestamp
 from rules.marks import ROLLOUT_LABEL, label_value
 from rules.release.model.actions import SetConditions
+from rules.release.model.field_owners import template_managers
 from rules.release.model.observed import Observed
 
 TYPES: Final = ("Reconciling", "Stalled")
@@ -49,7 +54,9 @@ def _is_ours(condition: Json) -> bool:
 
 
 def _due(workload: Json, rollout: Json) -> Json | None:
-    if not is_made(rollout) or labels_of(workload).get(ROLLOUT_LABEL) != label_value(name_of(rollout)):
+    if not (is_made(rollout) or argocd.FIELD_MANAGER in template_managers(workload)):
+        return None
+    if labels_of(workload).get(ROLLOUT_LABEL) != label_value(name_of(rollout)):
         return None
     if is_deleted(rollout) or is_bypassed(rollout, workload) or spec_of(rollout).disabled:
         return None
