@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import Final
 
 from rules.api.status import RolloutStatus
-from rules.kube.objects import Json
+from rules.kube.objects import Json, labels_of
 from rules.marks import images_of, is_held, revision_of, template_digest_of
 from rules.release.model.actions import Notice
 from rules.release.model.context import PASSING_ENDINGS, Ending, ReleaseContext
-from rules.release.model.stable import stable_data
+from rules.release.model.stable import has_change, stable_data
 
 _MOST_IMAGES: Final = 20
+_HELM_RELEASE_LABEL: Final = "helm.toolkit.fluxcd.io/name"
 # With any other ending, it is the engine that has rejected the release.
 _OPEN_TO_A_PERSON: Final = ("", Ending.ABORTED, *PASSING_ENDINGS)
 
@@ -73,6 +74,8 @@ def follow_edit(context: ReleaseContext) -> None:
 def lift_if_outdated(context: ReleaseContext) -> None:
     """Another template ends a rejection, unless it is the one that was returned to."""
     status, workload = context.status, context.seen.workload or {}
+    if _is_remediated(context, workload):
+        outlast_return(status, workload)
     if not is_held(workload):
         is_outdated = not status.undo_template
     else:
@@ -86,6 +89,20 @@ def lift_if_outdated(context: ReleaseContext) -> None:
         reject(status, workload)
         message = f"image {images[0]} was aborted, so revision {status.aborted_revision} waits for a retry"
         context.notices.append(Notice("ImageAborted", message, warning=True))
+
+
+def _is_remediated(context: ReleaseContext, workload: Json) -> bool:
+    """Flux rolls a failed HelmRelease back and upgrades again unasked, which must not override a person."""
+    status = context.status
+    return (
+        _HELM_RELEASE_LABEL in labels_of(workload)
+        and is_held(workload)
+        and any(
+            (last.revision, last.outcome) == (status.aborted_revision, Ending.ABORTED)
+            for last in status.history[-1:]
+        )
+        and not has_change(context)
+    )
 
 
 def is_rejected(context: ReleaseContext, workload: Json) -> bool:
