@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cluster.api import Api
-from cluster.resources import CONFIG_MAPS, ROLLOUTS, SECRETS, resource_for
+from cluster.resources import CONFIG_MAPS, SECRETS
 from rules.config.lacks import described, is_taken, lacks_of
 from rules.config.names import SNAPSHOT_OF
 from rules.config.options import Options
@@ -13,15 +13,14 @@ from rules.config.protected import is_protected_by
 from rules.config.snapshots.pruning import source_label
 from rules.config.sources import SECRET, read_source
 from rules.config.workload import Workload
-from rules.kube.objects import is_deleted, name_of
+from rules.kube.objects import name_of
 from rules.reload.source_guard import is_guarded
 from rules.text import listed
 from webhook.breakage import BY_A_USER, PROTECTED
 from webhook.hooks import Hook
 from webhook.review import Review, Verdict
-from webhook.rollouts.pending import announce_change
+from webhook.rollouts.config_changes import MOST_WORKLOADS, announce_config
 
-_MOST_WORKLOADS = 16
 _LOSES_A_KEY = "request.operation == 'DELETE' || " + " || ".join(
     f"oldObject.?{field}.orValue({{}}).exists(key, !(key in object.?{field}.orValue({{}})))"
     for field in ("data", "binaryData")
@@ -67,13 +66,13 @@ class LostSources:
             use = workload and is_protected_by(workload.rollout) and workload.references.get(source)
             return bool(use and is_taken(use, before, after))
 
-        cached = list(filter(loses, self.workloads.naming(review.namespace, source)))[:_MOST_WORKLOADS]
+        cached = list(filter(loses, self.workloads.naming(review.namespace, source)))[:MOST_WORKLOADS]
         # The same command may have changed or deleted them a moment ago.
         fresh = await asyncio.gather(*map(self.workloads.read_again, cached))
         if not (losing := [each for each in fresh if each and loses(each)]):
             return Verdict("passed", "no protected workload requires what it removes")
         if not review.dry_run:
-            await asyncio.gather(*map(self._mark_pending, losing))
+            await asyncio.gather(*(announce_config(self.api, each) for each in losing))
         names = listed([f"{each.kind.name} {each.name}" for each in losing])
         lost = described(lacks_of(losing[0].references, {source: after}))
         warning = f"{lost} is required by {names}: releases stall until it is back, or the template drops it"
@@ -83,12 +82,3 @@ class LostSources:
                 copies = f"-n {review.namespace} -l {SNAPSHOT_OF}={source_label(old)}"
                 warning += f"; to revoke it, run: kubectl delete secrets {copies}"
         return Verdict("warned", warning, warnings=[warning], audit={"rollout": losing[0].rollout})
-
-    async def _mark_pending(self, workload: Workload) -> None:
-        namespace, named = workload.namespace, f"metadata.name={workload.name}"
-        rollout = await self.api.find(ROLLOUTS, namespace, workload.rollout)
-        for obj in await self.api.list(
-            resource_for(workload.kind.api_version, workload.kind.name), namespace, fields=named
-        ):
-            if rollout and not is_deleted(rollout):
-                await announce_change(self.api, obj, rollout)

@@ -1,6 +1,6 @@
 """What a write to a ConfigMap or Secret would do to the workloads that follow it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rules.config import names
@@ -8,6 +8,7 @@ from rules.config.hashing import HashKey
 from rules.config.revision import compare, use_of
 from rules.config.sources import Source
 from rules.config.values import boolean
+from rules.config.windows import opening_at
 from rules.config.workload import Workload
 from rules.kube.objects import Json, annotations_of
 from rules.text import counted, listed, shortened
@@ -69,6 +70,26 @@ def impact_of(
         if source in now.changed and was.current.get(source) != now.current[source]:
             rolled.append(workload)
     return Impact(source, after, rolled, broken)
+
+
+def awaiting(
+    source: str,
+    before: Source | None,
+    after: Source | None,
+    workloads: Sequence[Workload],
+    key: HashKey,
+    now: float,
+) -> list[Workload]:
+    """Those that a deploy tool must not judge yet: they are about to roll, or they lacked the source."""
+    rolled = impact_of(source, before, after, workloads, key).rolled
+    mended = [
+        workload
+        for workload in workloads
+        if (use := workload.references.get(source)) and use.is_met_by(after) and not use.is_met_by(before)
+    ]
+    return mended + [
+        each for each in rolled if each not in mended and opening_at(now, each.intent.windows).is_open
+    ]
 
 
 def is_guarded(source: Json) -> bool:

@@ -36,6 +36,7 @@ from tidegate.settings import flag, text
 from webhook.freeze import freeze_hooks
 from webhook.hooks import Hook
 from webhook.protect import policy_hook
+from webhook.rollouts.config_changes import ConfigChanges
 from webhook.rollouts.creations import creation_hooks, workload_names
 from webhook.rollouts.helm import STATUSES, helm_hooks, seeing_no_gate
 from webhook.rollouts.hold import release_hooks
@@ -95,11 +96,20 @@ def _release_hooks(runtime: Runtime, _: ReleaseSettings) -> list[Hook]:
         *creation_hooks(runtime.api, runtime.watch(workload_names(runtime.cache))),
         *hooks,
         *helm_hooks(runtime.api),
+        *_config_hooks(runtime),
         *traffic_hooks(runtime.api),
         actions_hook(),
         rights_hook(runtime.api),
         *([] if reload.FEATURE.name in runtime.enabled else freeze_hooks(runtime.api, namespace)),
     ]
+
+
+def _config_hooks(runtime: Runtime) -> list[Hook]:
+    if reload.FEATURE.name not in runtime.enabled:
+        return []
+    store = reload.copy_store(runtime, runtime.api)
+    hook = ConfigChanges(runtime.api, store.workloads, store.keeper, store.options).hook()
+    return [hook] if hook.resources else []
 
 
 def watches_of(runtime: Runtime) -> Watches:

@@ -57,6 +57,11 @@ def set_pending(status: RolloutStatus, now: datetime, workload: Json, sources: l
     _set(status, now, "Reconciling", *_pending(sources))
 
 
+def is_announced(status: RolloutStatus) -> bool:
+    """Whether a deploy tool would wait as it is, until the controller has seen one more change."""
+    return bool((status.pending or status.release) and status.condition("Reconciling"))
+
+
 def awaits_config(status: RolloutStatus) -> bool:
     return (
         reconciling := status.condition("Reconciling")

@@ -10,7 +10,7 @@ from rules.config.options import Options
 from rules.config.revision import compare
 from rules.config.sources import read_source
 from rules.config.workload import read_workload
-from rules.reload.source_guard import impact_of
+from rules.reload.source_guard import awaiting, impact_of
 from rules.reload.stamping import restamped
 from tests.reload.objects import OPT_IN, env_from, env_key, secret, workload
 
@@ -56,3 +56,18 @@ def test_many_workloads_are_counted_and_a_few_are_named():
     apps = [started(env_from(SOURCE), {"k": "1"}, name=f"app-{n}") for n in range(40)]
     told = impact_of(SOURCE, content({"k": "1"}), content({"k": "2"}), apps, KEY).rolls
     assert "roll 40 workloads" in told and told.endswith("Deployment app-4 and 35 more")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "window", "waits"),
+    [
+        ({"k": "1"}, {"k": "2"}, {}, True),
+        ({"k": "1"}, {"k": "1", "unused": "2"}, {}, False),
+        (None, {"k": "1"}, {}, True),
+        ({}, {"k": "1"}, {}, True),
+        ({"k": "1"}, {"k": "2"}, {"tidegate.dev/reload-window": "0 12 * * * for 1h"}, False),
+    ],
+)
+def test_a_deploy_tool_waits_for_a_roll_or_for_config_that_was_missing(before, after, window, waits):
+    app = started(env_key(SOURCE, "k"), before, OPT_IN | window)
+    assert awaiting(SOURCE, content(before), content(after), [app], KEY, now=0) == [app] * waits
