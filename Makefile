@@ -14,9 +14,9 @@ demo: .venv/ready
 test: .venv/ready
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
-# Starts the last release from git history, and upgrades it to the working tree.
+# The part of `make test` that starts releases from git history, and upgrades them to the working tree.
 upgrade-test: .venv/ready
-	$(BIN)/pytest tests/compatibility/upgrade.py tests/server/control_plane/upgrade.py $(ARGS)
+	$(BIN)/pytest -n 2 tests/compatibility tests/server/control_plane/test_upgrade.py $(ARGS)
 
 # Real packets through the policies. KUBE_ROUTER is the path of that program.
 enforcement-test: .venv/ready

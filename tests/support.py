@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,12 @@ def eventually(check, timeout=90):
                 raise
         # On a busy machine, quick polling only takes the CPU from what it waits for.
         time.sleep(min(0.15 + (time.monotonic() - began) / 5, 0.75))
+
+
+def side_by_side(*calls):
+    """Their results, in order."""
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(lambda call: call(), calls))
 
 
 def needs(available, reason):

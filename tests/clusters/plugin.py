@@ -75,7 +75,6 @@ class Hosting:
 def pytest_configure(config):
     config.addinivalue_line("markers", "alone: no other test may use the shared cluster meanwhile")
     config.addinivalue_line("markers", "beside_others: a node test that does not mind the shared Tidegate")
-    config.addinivalue_line("markers", "long: `.ci/run` leaves it out, unless it is given --all")
     config.addinivalue_line("markers", "early: a long test with no cluster, which a worker takes first")
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from rules.kube.objects import dig, mappings_at
 from tests import crds
 from tests.clusters.quick_kubectl import with_quick_commands
-from tests.compatibility import scene
+from tests.compatibility import protected_scene, scene
 from tests.compatibility.released import MissingCommit, Released
 from tests.compatibility.samples import FOLDER
 from tests.compatibility.scene import objects
@@ -161,6 +161,12 @@ def optional_samples(plane):
     yield from analysis_samples(plane)
 
 
+def protected_samples(plane, released):
+    for name, site in protected_scene.every_state(plane, released).items():
+        found = objects(site.kubectl, f"namespace/{name}") + objects(site.kubectl, protected_scene.KINDS)
+        yield f"protected-{name}", found
+
+
 def samples(plane, released):
     own = plane.kubectl.within(scene.OWN_NAMESPACE)
     crds.install(plane.kubectl, "gateway", "istio", "argo", "csi")
@@ -185,6 +191,7 @@ def samples(plane, released):
         flags = *scene.OPTIONAL_FEATURES, f"--metric-sources=default={source.url}"
         with released.server(plane, *flags) as server:
             yield from optional_samples(plane)
+            yield from protected_samples(plane, released)
             server.stop()
 
     # A CA that was made for longer than is now wanted is replaced at once.

@@ -1,5 +1,6 @@
 """An earlier Tidegate, installed from git history with the dependencies that it locked."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -7,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 from tests.servers import Server
-from tests.support import ROOT
+from tests.support import ROOT, needs
 from tidegate.sandbox.control_plane import TIDEGATE
 
-LAST_RELEASE = "d7af3b4"
+BEFORE_THE_LABEL, LAST_RELEASE = "d7af3b4", "2f037ea"
 
 
 class MissingCommit(Exception):
@@ -29,11 +30,14 @@ class Released:
                 f"this checkout lacks commit {commit}, the release to start from. "
                 "Run `git fetch --unshallow`, or use a full clone"
             )
-        home = ROOT / ".venv/released" / commit
+        self.commit, home = commit, ROOT / ".venv/released" / commit
         # Isolated, so that PYTHONPATH cannot put the working tree in its place.
         self.command = (str(home / "bin/python"), "-I", "-m", "tidegate")
-        if not (home / "ready").exists():
-            _install(commit, home)
+        home.parent.mkdir(exist_ok=True)
+        with home.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (home / "ready").exists():
+                _install(commit, home)
 
     def server(self, plane, *flags):
         server = Server(plane, *flags)
@@ -48,11 +52,19 @@ class Released:
         return done.stdout
 
 
+def needed(commit):
+    try:
+        return Released(commit)
+    except MissingCommit as error:
+        needs(False, str(error))
+
+
 def _install(commit, home):
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
-        locked = ["--constraint", Path(folder, "requirements.lock")]
-        subprocess.run([home / "bin/pip", "install", "--quiet", "--no-compile", *locked, folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", home], check=True)
+        wanted = ["--quiet", "--constraint", Path(folder, "requirements.lock"), folder]
+        pip = [sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-compile"]
+        subprocess.run([*pip, *wanted], check=True)
     (home / "ready").touch()

@@ -2,7 +2,7 @@
 
 import json
 
-from rules.kube.objects import annotations_of, dig
+from rules.kube.objects import annotations_of, dig, is_deleted
 from tests.node_ports.objects import api_endpoints, egress_denied, isolating_policy, pod
 from tests.rollouts import builders
 from tests.rollouts.control_plane.test_in_place import plan, workload
@@ -71,7 +71,7 @@ def followed_workloads(plane):
 
 
 def half_recreated_job(plane):
-    """A finalizer on the old pod stops the reload between deleting the Job and creating it again."""
+    """A finalizer on the old pod stops the reload before the Job is created again."""
     kubectl = namespace(plane, "jobs")
     pods = template("migrate", {"envFrom": [{"configMapRef": {"name": "app"}}]}, restartPolicy="Never")
     pods["metadata"]["finalizers"] = ["example.com/wait"]
@@ -79,7 +79,7 @@ def half_recreated_job(plane):
     kubectl.apply(config("hello"), job)
     eventually(lambda: kubectl.get("pods")["items"])
     kubectl.apply(config("good evening"))
-    eventually(lambda: kubectl.get("job/migrate")["metadata"].get("deletionTimestamp"))
+    eventually(lambda: is_deleted(kubectl.get("pods")["items"][0]))
     return kubectl
 
 

@@ -20,6 +20,7 @@ from rules.kube.objects import annotations_of, labels_of, name_of, namespace_of
 from rules.reload.admission import Write, decide, to_store, triage
 from rules.reload.jobs import successor
 from rules.reload.stamping import baseline, restamped, rolled
+from tests.compatibility import samples
 from tests.compatibility.samples import sample, stored
 
 pytestmark = pytest.mark.usefixtures("each_release")
@@ -118,7 +119,8 @@ def test_the_options_are_those_that_the_controller_ran_with():
         stored("own", "ConfigMap", "tidegate-reload")["data"]["options"], type=Options
     )
     skipped = {"vault", "kube-system", "kube-public", "kube-node-lease", "tidegate-system"}
-    assert options == Options(wave=False, skip_namespaces=frozenset(skipped))
+    snapshots = samples.release not in ("e2b98e8", "d7af3b4")
+    assert options == Options(wave=False, skip_namespaces=frozenset(skipped), snapshots=snapshots)
 
 
 def test_a_job_that_was_about_to_be_created_again_is_whole():
@@ -132,7 +134,8 @@ def test_a_job_that_was_about_to_be_created_again_is_whole():
     marks = restamped(
         workload, compare(workload, sources(workload, sample("job")), stored_key()), stored_key(), None
     )
-    assert intent.job["spec"] == successor(old_job, marks)["spec"]
+    # The old one may have been scaled to 0 already.
+    assert intent.job["spec"] == successor(old_job, marks)["spec"] | {"parallelism": 1}
     # Once created, it is up to date, and is not run a third time.
     created = read(intent.job)
     assert created.state.key == stored_key().id

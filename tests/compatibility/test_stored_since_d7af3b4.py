@@ -33,6 +33,7 @@ from tests.node_ports.rules.test_api_egress import SERVICE
 from tests.rollouts.scripts import examples
 from tests.rollouts.site import image_of
 
+pytestmark = pytest.mark.usefixtures("each_later_release")
 AGENTS = {"metadata": {"name": "agents", "labels": {HOST_PORTS: "true", API_EGRESS: "all"}}}
 
 

@@ -7,7 +7,6 @@ import pytest
 
 
 @pytest.mark.early  # The chart's test then finds the image built, and keeps no lab waiting.
-@pytest.mark.long
 def test_the_image_builds_offline_and_runs_as_a_numbered_user(image_archive):
     with tarfile.open(image_archive) as archive:
         [manifest] = json.load(archive.extractfile("manifest.json"))

@@ -45,7 +45,6 @@ def test_there_is_no_route_out(lab):
     assert Path(f"/proc/{lab.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
 
 
-@pytest.mark.long
 def test_a_lab_goes_when_its_owner_is_killed(lab_programs, plane_slot, tmp_path):
     command = [sys.executable, "-c", OWNER, tmp_path, lab_programs]
     with subprocess.Popen(command, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:

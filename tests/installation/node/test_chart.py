@@ -41,7 +41,6 @@ def wait_for_rollout(lab, field, value):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.long
 def test_the_chart_installs_works_upgrades_and_uninstalls_with_no_outage(lab, lab_namespace, image):
     lab.kubectl("delete", "crd/rollouts.tidegate.dev", "--ignore-not-found")
     lab.kubectl("create", "namespace", "gate")

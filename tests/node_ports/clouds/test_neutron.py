@@ -10,7 +10,6 @@ from tests.node_ports.clouds.setups import openstack_environment
 from tests.support import needs, wait_for_install
 from tidegate.errors import Failure
 
-pytestmark = pytest.mark.long
 NEUTRON = Path("/opt/neutron")
 
 

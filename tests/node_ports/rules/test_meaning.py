@@ -7,7 +7,6 @@ import subprocess
 from ipaddress import ip_network
 from pathlib import Path
 
-import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -195,7 +194,6 @@ def naive_policy(svc):
     return isolating_policy(f"naive-{svc['metadata']['name']}", selector, ingress=[{"ports": opened}])
 
 
-@pytest.mark.long
 def test_network_config_analyzer_agrees(tmp_path):
     wait_for_install("network-config-analyzer")
     needs(ANALYZER.exists(), "run .ci/install/network-config-analyzer")

@@ -16,7 +16,6 @@ from rules.marks import RECORD_LABEL
 from rules.workloads.deployment import recreates
 from tests import crds
 from tests.protect.charts import FOLDER, Chart, create, sources_of
-from tests.protect.namespaces import NGINX_CLASS
 from tests.rollouts.builders import thing
 from tests.servers import Server
 from tests.support import eventually
@@ -213,15 +212,12 @@ class Story:
         chart.assert_at_rest()
 
 
-ESSENTIALS = [
+ACTS = [
     Story.install,
     Story.apply_unchanged,
     Story.change_images,
     Story.change_a_value,
     Story.try_an_image_that_never_starts,
-]
-EVERYTHING = [
-    *ESSENTIALS,
     Story.change_the_charts_version,
     Story.make_secrets_anew,
     Story.try_an_image_that_fails_on_its_data,
@@ -229,8 +225,8 @@ EVERYTHING = [
 ]
 
 
-def furnish(plane, names):
-    """Three nodes, volumes for the charts' claims, and an IngressClass unless a chart brings it."""
+def furnish(plane):
+    """Three nodes, and volumes for the charts' claims."""
     for node in ("second", "third"):
         status = {"conditions": [{"type": "Ready", "status": "True"}]}
         create(plane, thing("v1", "Node", {}, node) | {"status": status})
@@ -238,24 +234,16 @@ def furnish(plane, names):
     spec = {"capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/unused"}}
     for number in range(20):
         create(plane, thing("v1", "PersistentVolume", spec, f"volume-{number}"))
-    if "ingress-nginx" not in names:
-        create(plane, NGINX_CLASS)
 
 
-@pytest.mark.parametrize(
-    ("names", "acts"),
-    [
-        pytest.param(["nats", "node-exporter", "otel-operator"], ESSENTIALS, id="small"),
-        pytest.param(None, EVERYTHING, id="all", marks=[pytest.mark.long, pytest.mark.timeout(1200)]),
-    ],
-)
-def test_each_upgrade_ends_as_its_user_would_want(own_plane, tmp_path, names, acts):
-    names = names or sorted(each.stem for each in FOLDER.glob("*.yaml"))
-    furnish(own_plane, names)
+@pytest.mark.timeout(1200)
+def test_each_upgrade_ends_as_its_user_would_want(own_plane, tmp_path):
+    names = sorted(each.stem for each in FOLDER.glob("*.yaml"))
+    furnish(own_plane)
 
     def fault_in(name):
         story = Story(Chart(own_plane, name, tmp_path))
-        for act in acts:
+        for act in ACTS:
             began = time.monotonic()
             try:
                 act(story)

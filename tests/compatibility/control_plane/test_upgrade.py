@@ -1,18 +1,19 @@
-"""`make upgrade-test`. The file's name keeps it out of `make test`, which needs no git history."""
+"""A release from git history is replaced by the working tree, in the middle of its work."""
 
 import json
+import subprocess
 
 import pytest
 
 from rules.kube.objects import dig, name_of
 from rules.marks import is_held
 from tests import crds
-from tests.compatibility import scene
-from tests.compatibility.released import LAST_RELEASE, MissingCommit, Released
+from tests.compatibility import protected_scene, scene
+from tests.compatibility.released import BEFORE_THE_LABEL, LAST_RELEASE, needed
 from tests.rollouts import builders
 from tests.rollouts.control_plane.test_in_place import images
 from tests.servers import Server
-from tests.support import eventually, metric
+from tests.support import eventually, metric, side_by_side
 from tools.json_keys import keys_in
 
 REPORTS = [
@@ -23,12 +24,12 @@ REPORTS = [
 ]
 
 
-@pytest.fixture
-def released():
-    try:
-        return Released(LAST_RELEASE)
-    except MissingCommit as error:
-        pytest.exit(str(error), returncode=2)
+@pytest.mark.early  # The upgrades then keep no control plane waiting for pip.
+@pytest.mark.parametrize("commit", [LAST_RELEASE, BEFORE_THE_LABEL])
+def test_a_release_is_installed_apart_from_the_working_tree(commit):
+    python, *_ = needed(commit).command
+    source = subprocess.check_output([python, "-I", "-c", "import rules; print(rules.__file__)"], text=True)
+    assert f"released/{commit}/" in source
 
 
 def fingerprint(kubectl):
@@ -68,19 +69,43 @@ def wait_until_every_controller_has_worked(plane):
     eventually(lambda: kubectl.run("get", "networkpolicy/np-api", check=False).returncode == 0)
 
 
-def test_an_upgrade_restarts_nothing_and_finishes_what_the_old_version_began(released, own_plane):
-    plane = own_plane
+def finish_under_the_label(plane, released, sites):
+    assert sites["frozen"].status.condition("Ready").reason == "Frozen"
+    released.run(plane, "thaw", "-n", "frozen")
+    released.run(plane, "bypass", "deploy/web", "-n", "bypassed", "--off")
+    released.run(plane, "rollout", "retry", "deploy/web", "-n", "rejected")
+    sites["typos"].kubectl.apply(builders.service(), builders.http_route())
+    sites["renamed"].kubectl("set", "image", "deployment/store", "web=web:2")
+    sites["bypassed"].release()
+    sites["rejected"].wait_for_step(1, "web:2")
+    released.run(plane, "rollout", "approve", "deploy/web", "-n", "frozen")
+    eventually(lambda: sites["frozen"].serves("web:2"))
+    sites["typos"].wait_for_condition("Ready", "UpToDate")
+    eventually(lambda: sites["renamed"].own_replica_sets() == [])
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("commit", [LAST_RELEASE, BEFORE_THE_LABEL])
+def test_an_upgrade_restarts_nothing_and_finishes_what_the_old_version_began(commit, own_plane):
+    plane, released = own_plane, needed(commit)
     with released.server(plane, *scene.FLAGS, "--snapshots") as old:
         crds.install(plane.kubectl, "gateway", "istio")
         own = plane.kubectl.within(scene.OWN_NAMESPACE)
-        reload, storefront = scene.followed_workloads(plane), scene.node_port_policy(plane)
-        jobs = scene.half_recreated_job(plane)
-        site = scene.installed_app(plane, "shop", builders.GATEWAY, scene.shared_route())
+        reload, storefront, jobs, site, copied, agents, shared, protected, *sets = side_by_side(
+            lambda: scene.followed_workloads(plane),
+            lambda: scene.node_port_policy(plane),
+            lambda: scene.half_recreated_job(plane),
+            lambda: scene.installed_app(plane, "shop", builders.GATEWAY, scene.shared_route()),
+            lambda: scene.copied_config(plane),
+            lambda: scene.namespace_policies(plane),
+            lambda: scene.shared_split(plane),
+            lambda: {} if commit == BEFORE_THE_LABEL else protected_scene.every_state(plane, released),
+            lambda: scene.held_set(plane, "StatefulSet"),
+            lambda: scene.held_set(plane, "DaemonSet"),
+        )
         site.release()
-        copied, agents = scene.copied_config(plane), scene.namespace_policies(plane)
-        sets = [scene.held_set(plane, kind) for kind in ("StatefulSet", "DaemonSet")]
-        shared = scene.shared_split(plane)
-        places = [reload, storefront, copied, agents, *(each.kubectl for each in (site, shared, *sets))]
+        sites = site, shared, *sets, *protected.values()
+        places = [reload, storefront, copied, agents, *(each.kubectl for each in sites)]
 
         def snapshot():
             keys = [own.get(f"secret/tidegate-{name}")["data"] for name in ("tls", "reload-key")]
@@ -108,6 +133,9 @@ def test_an_upgrade_restarts_nothing_and_finishes_what_the_old_version_began(rel
             released.run(plane, "rollout", "status", "web", "-n", "shop", "--watch")
             eventually(lambda: site.status.phase == "Healthy" and site.serves("web:2"))
             site.assert_no_trace()
+
+            if protected:
+                finish_under_the_label(plane, released, protected)
 
             shared.abort()
             eventually(lambda: shared.canary_share == 0)

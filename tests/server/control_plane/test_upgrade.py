@@ -1,8 +1,8 @@
-"""A replica of the last release without tokens beside a new one. `make upgrade-test` runs it."""
+"""A replica of the last release without tokens beside a new one."""
 
 import pytest
 
-from tests.compatibility.released import Released
+from tests.compatibility.released import needed
 from tests.reload.watching import settled_rollouts
 from tests.server.relay import Relay
 from tests.server.steps import EXACTLY, applying, change, deploy, status_at
@@ -28,7 +28,7 @@ def test_both_versions_answer_until_the_old_one_has_gone_and_after_a_rollback(pl
     with Relay() as service:
         old_port, new_port = free_port(), free_port()
         flags = f"--url={service.url}", "--drain=3s"
-        old = Released(WITHOUT_TOKENS).server(plane, *flags, f"--listen=127.0.0.1:{old_port}")
+        old = needed(WITHOUT_TOKENS).server(plane, *flags, f"--listen=127.0.0.1:{old_port}")
         route_to(old_port)
         with old:
             deploy(kubectl)
