@@ -255,6 +255,26 @@ spec:
                                   name:
                                     description: The object's name, in the Rollout's namespace.
                                     type: string
+                      sticky:
+                        description: Keep each client on one side of a split, by a cookie. {} is enough.
+                        type: object
+                        properties:
+                          cookieName:
+                            description: Defaults to tidegate- and a digest of the Service's name.
+                            type: string
+                          maxAgeSeconds:
+                            description: The cookie's lifetime. Defaults to 14400.
+                            type: integer
+                            default: 14400
+                          domain:
+                            description: The cookie's Domain, for an app on several hosts.
+                            type: string
+                          sameSite:
+                            description: 'The cookie''s SameSite: Strict, Lax or None.'
+                            type: string
+                          secure:
+                            description: Send the cookie over HTTPS only.
+                            type: boolean
                       failureThreshold:
                         description: 'How many of a step''s new pods may stay unready: a count or a percentage.'
                         anyOf:
@@ -466,6 +486,26 @@ spec:
                                   name:
                                     description: The object's name, in the Rollout's namespace.
                                     type: string
+                      sticky:
+                        description: Keep each client on one side of a split, by a cookie. {} is enough.
+                        type: object
+                        properties:
+                          cookieName:
+                            description: Defaults to tidegate- and a digest of the Service's name.
+                            type: string
+                          maxAgeSeconds:
+                            description: The cookie's lifetime. Defaults to 14400.
+                            type: integer
+                            default: 14400
+                          domain:
+                            description: The cookie's Domain, for an app on several hosts.
+                            type: string
+                          sameSite:
+                            description: 'The cookie''s SameSite: Strict, Lax or None.'
+                            type: string
+                          secure:
+                            description: Send the cookie over HTTPS only.
+                            type: boolean
                       failureThreshold:
                         description: 'How many of a step''s new pods may stay unready: a count or a percentage.'
                         anyOf:
@@ -1565,6 +1605,37 @@ spec:
                               duration:
                                 description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
                                 type: integer
+                      cookie:
+                        description: What keeps clients on their side of that split.
+                        type: object
+                        properties:
+                          settings:
+                            description: The spec's, with the name filled in.
+                            type: object
+                            properties:
+                              cookieName:
+                                description: Defaults to tidegate- and a digest of the Service's name.
+                                type: string
+                              maxAgeSeconds:
+                                description: The cookie's lifetime. Defaults to 14400.
+                                type: integer
+                              domain:
+                                description: The cookie's Domain, for an app on several hosts.
+                                type: string
+                              sameSite:
+                                description: 'The cookie''s SameSite: Strict, Lax or None.'
+                                type: string
+                              secure:
+                                description: Send the cookie over HTTPS only.
+                                type: boolean
+                          series:
+                            description: Part of each value. A cookie of another series does not count.
+                            type: string
+                          weights:
+                            description: The rising weights that the series has had, the present one last.
+                            type: array
+                            items:
+                              type: integer
                       unsettled:
                         description: Proxies may not have followed the last change.
                         type: boolean
@@ -2134,6 +2205,37 @@ spec:
                           duration:
                             description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
                             type: integer
+                  cookie:
+                    description: What keeps clients on their side of that split.
+                    type: object
+                    properties:
+                      settings:
+                        description: The spec's, with the name filled in.
+                        type: object
+                        properties:
+                          cookieName:
+                            description: Defaults to tidegate- and a digest of the Service's name.
+                            type: string
+                          maxAgeSeconds:
+                            description: The cookie's lifetime. Defaults to 14400.
+                            type: integer
+                          domain:
+                            description: The cookie's Domain, for an app on several hosts.
+                            type: string
+                          sameSite:
+                            description: 'The cookie''s SameSite: Strict, Lax or None.'
+                            type: string
+                          secure:
+                            description: Send the cookie over HTTPS only.
+                            type: boolean
+                      series:
+                        description: Part of each value. A cookie of another series does not count.
+                        type: string
+                      weights:
+                        description: The rising weights that the series has had, the present one last.
+                        type: array
+                        items:
+                          type: integer
                   unsettled:
                     description: Proxies may not have followed the last change.
                     type: boolean

@@ -169,6 +169,22 @@ spec:
                                 duration:
                                   description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
                                   type: integer
+                      sticky:
+                        description: Keep each client on one side of a split, by a cookie. {} is enough.
+                        type: object
+                        properties:
+                          maxAgeSeconds:
+                            description: The cookie's lifetime. Defaults to 14400.
+                            type: integer
+                          domain:
+                            description: The cookie's Domain, for an app on several hosts.
+                            type: string
+                          sameSite:
+                            description: 'The cookie''s SameSite: Strict, Lax or None.'
+                            type: string
+                          secure:
+                            description: Send the cookie over HTTPS only.
+                            type: boolean
                       failureThreshold:
                         description: 'How many of a step''s new pods may stay unready: a count or a percentage.'
                         anyOf:
@@ -320,6 +336,22 @@ spec:
                                 duration:
                                   description: Seconds to wait; 0 goes on at once. Leave it out to wait for approval.
                                   type: integer
+                      sticky:
+                        description: Keep each client on one side of a split, by a cookie. {} is enough.
+                        type: object
+                        properties:
+                          maxAgeSeconds:
+                            description: The cookie's lifetime. Defaults to 14400.
+                            type: integer
+                          domain:
+                            description: The cookie's Domain, for an app on several hosts.
+                            type: string
+                          sameSite:
+                            description: 'The cookie''s SameSite: Strict, Lax or None.'
+                            type: string
+                          secure:
+                            description: Send the cookie over HTTPS only.
+                            type: boolean
                       failureThreshold:
                         description: 'How many of a step''s new pods may stay unready: a count or a percentage.'
                         anyOf:

@@ -101,7 +101,7 @@ def judged(
         return _unweighed(replace(state, comparison=replace(known, counters=before)), subject, why)
     known, stable = replace(known, counters=after), None if alone else stable
     forgiven = _WARMING_UP if subject.check.is_auto and compare.preset.endswith("-slow") else 0
-    if (added := with_interval(known, canary, stable, forgiven)) is None:
+    if (added := with_interval(known, canary, stable, forgiven, is_sticky=subject.is_sticky)) is None:
         return _unweighed(replace(state, comparison=known), subject, NO_REFERENCE)
     known = replace(added, mixed_in=known.mixed_in + mixed_in)
     state = with_sample(state, subject.now, canary.share, stable.share if stable else None)
@@ -110,7 +110,7 @@ def judged(
 
 
 def with_interval(
-    known: Comparison, canary: Counts, stable: Counts | None, forgiven: float = 0
+    known: Comparison, canary: Counts, stable: Counts | None, forgiven: float = 0, *, is_sticky: bool = False
 ) -> Comparison | None:
     """Without `stable`, against what it served earlier. None if that is nothing."""
     blamed = replace(canary, bad=max(0, canary.bad - forgiven * canary.total))
@@ -120,6 +120,7 @@ def with_interval(
         logarithms = sequential.against_earlier(blamed, reference)
     else:
         return None
+    logarithms = sequential.by_visits(logarithms) if is_sticky else logarithms
     return replace(
         known, canary=known.canary + canary, evidence=sequential.weighed(known.evidence, logarithms)
     )
@@ -187,5 +188,6 @@ def judged_once(compare: Compare, subject: Subject, before: Counters, after: Cou
         logarithms = sequential.against_earlier(canary, stable)
     else:
         return Verdict.NO_DATA, NO_REFERENCE
+    logarithms = sequential.by_visits(logarithms) if subject.is_sticky else logarithms
     verdict = Verdict.FAILED if sequential.fails_at_one_look(logarithms) else Verdict.PASSING
     return _told(verdict, f"canary {figures(canary)}, stable {figures(stable)}", compare, subject)

@@ -42,7 +42,9 @@ def after_reading(state: CheckStatus, subject: Subject, after: Counters, *, is_p
     """
     known = state.comparison or Comparison()
     quiet, step = known.quiet, subject.release and subject.release.routed
-    weight = (step and is_parted and subject.is_behind_router and step.weight) or 0
+    # However many requests stable gets, they may be those of a few clients that stick to it.
+    is_by_chance = is_parted and subject.is_behind_router and not subject.is_sticky
+    weight = (step and is_by_chance and step.weight) or 0
     if not (weight and quiet and quiet.queries == after.queries and quiet.canary == after.canary):
         return settled(replace(state, comparison=replace(known, quiet=after if weight else None)), subject)
     served = (after.stable or Counts()).total - (quiet.stable or after.stable or Counts()).total

@@ -196,7 +196,7 @@ def unpassable(preset: str, spec: RolloutSpec) -> str:
     """Why a step could never pass it, though it could fail there."""
     proxy = PRESETS[preset]
     for number, step in enumerate(spec.steps, 1) if proxy.is_positional else ():
-        if 0 < (step.weight or 0) < 100 and not step.request_header_modifier:
+        if step.has_two_sides and not (step.request_header_modifier or spec.plan.sticky):
             return f"cannot tell the canary's requests from stable's at step {number}; {proxy.how_to_part}"
     return ""
 

@@ -17,6 +17,8 @@ _TIMES_AS_BAD: Final = (2, 4, 8, 32)
 # The cap forgives a burst, such as a cold start.
 _LOG_CAP: Final = math.log(10)
 _DOUBTFUL: Final = 2
+# Where clients stick to a side, their requests fail together. So many are taken for one.
+_REQUESTS_OF_A_VISIT: Final = 5
 
 
 def beside(canary: Counts, stable: Counts) -> list[float]:
@@ -35,6 +37,11 @@ def against_earlier(canary: Counts, earlier: Counts) -> list[float]:
     rate = (earlier.bad + 3.1 * math.sqrt(earlier.bad) + 7) / earlier.total
     expected = TOLERANCE * rate * canary.total
     return [canary.bad * math.log(r) - (r - 1) * expected for r in _TIMES_AS_BAD]
+
+
+def by_visits(logarithms: Sequence[float]) -> list[float]:
+    """By Jensen's inequality, the bound above then holds for bad requests in groups of that size."""
+    return [each / _REQUESTS_OF_A_VISIT for each in logarithms]
 
 
 def weighed(before: Evidence, logarithms: Sequence[float]) -> Evidence:

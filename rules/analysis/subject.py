@@ -9,6 +9,7 @@ from typing import Self
 from rules.api.analysis import Check
 from rules.api.spec import RolloutSpec, canary_service_name, spec_of
 from rules.api.status import Release, status_of
+from rules.api.sticky import cookie_of
 from rules.kube.objects import Json, is_deleted, is_ready, labels_of, mappings_at, name_of, namespace_of
 from rules.kube.pods import has_ended, is_disrupted
 from rules.marks import CANARY_LABEL, REVISION_LABEL, label_value, revision_of
@@ -178,6 +179,11 @@ class Subject:
         if not (release and release.task in STEP_TASKS and release.routed and release.routed.routes_traffic):
             return False
         return release.routed.weight != 100 and (release.pinned or self.has_subsets)
+
+    @property
+    def is_sticky(self) -> bool:
+        """Whether the route chooses a side for each client, and not for each request."""
+        return bool(self.release and (step := self.release.carried) and cookie_of(step))
 
     @property
     def has_subsets(self) -> bool:

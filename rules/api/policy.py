@@ -30,6 +30,8 @@ OWN_FIELDS: Final = (
         for style in _STYLES
         for field in ("trafficRoutings", "trafficRoutingRef", "disableGenerateCanaryService")
     ),
+    # Two apps on one host would overwrite each other's cookie.
+    *(("strategy", style, "sticky", "cookieName") for style in _STYLES),
 )
 BUILT_IN: Final[Json] = {
     "strategy": {
@@ -81,6 +83,8 @@ def lent_to(own: Json, policy: Json | None) -> Json:
     if not is_routed:
         steps = mappings_at(plan, "steps")
         plan["steps"] = [{key: step[key] for key in step if key not in _TRAFFIC} for step in steps]
+    if not own_plan.get("trafficRoutings"):
+        plan.pop("sticky", None)
     is_deployment = mapping_at(own, "workloadRef").get("kind") == "Deployment"
     style = own_style or (style if is_deployment and is_routed else "canary")
     if style == "canary" and is_deployment:

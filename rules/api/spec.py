@@ -156,6 +156,11 @@ class Step(Part):
     def routes_traffic(self) -> bool:
         return self.traffic is not None or bool(self.matches) or self.mirror is not None
 
+    @property
+    def has_two_sides(self) -> bool:
+        """Whether chance decides where a request goes."""
+        return 0 < (self.weight or 0) < 100
+
     def pods(self, workload_replicas: int) -> int:
         """How many new pods the step runs: at least one, and no more than the workload has."""
         return max(1, min(scaled(self.replicas, workload_replicas), workload_replicas))
@@ -191,6 +196,14 @@ class PodMetadata(Part):
     annotations: Annotated[dict[str, str], about("Annotations to set on the canary pods.")] = {}
 
 
+class Sticky(Part):
+    cookie_name: Annotated[str, about("Defaults to tidegate- and a digest of the Service's name.")] = ""
+    max_age_seconds: Annotated[int, about("The cookie's lifetime. Defaults to 14400.")] = 14_400
+    domain: Annotated[str, about("The cookie's Domain, for an app on several hosts.")] = ""
+    same_site: Annotated[str, about("The cookie's SameSite: Strict, Lax or None.")] = ""
+    secure: Annotated[bool, about("Send the cookie over HTTPS only.")] = False
+
+
 class Plan(Part):
     """What the canary and blue-green styles have in common."""
 
@@ -198,6 +211,9 @@ class Plan(Part):
     traffic_routings: Annotated[
         list[TrafficRouting], about("Where requests are split. At most one entry.")
     ] = []
+    sticky: Annotated[
+        Sticky | None, about("Keep each client on one side of a split, by a cookie. {} is enough.")
+    ] = None
     failure_threshold: Annotated[
         int | str | None, about("How many of a step's new pods may stay unready: a count or a percentage.")
     ] = None

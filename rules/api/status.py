@@ -12,6 +12,7 @@ from msgspec import field
 from rules.api.analysis import AnalysisStatus, CheckRun
 from rules.api.part import Part, about
 from rules.api.spec import Step, TrafficRouting
+from rules.api.sticky import Cookie, with_cookie
 from rules.kube.objects import Json, mapping_at
 
 FORMAT_VERSION: Final = 1
@@ -146,6 +147,7 @@ class Release(Part):
     ending_detail: Annotated[str, about("The facts behind that ending.")] = ""
     pinned: Annotated[bool, about("The Service is to select the stable pods alone.")] = False
     routed: Annotated[Step | None, about("The traffic that the routes are to carry out.")] = None
+    cookie: Annotated[Cookie | None, about("What keeps clients on their side of that split.")] = None
     propagating: Annotated[bool, about("Proxies may not have followed the last change.")] = field(
         default=False, name="unsettled"
     )
@@ -173,6 +175,11 @@ class Release(Part):
     def revision_label(self) -> str:
         """What the canary's pods are labelled with."""
         return self.former_revision or self.revision
+
+    @property
+    def carried(self) -> Step | None:
+        """`routed`, with its cookie."""
+        return self.routed and with_cookie(self.routed, self.cookie)
 
     @property
     def routing(self) -> TrafficRouting | None:

@@ -8,6 +8,7 @@ from rules.findings import errors_in
 from rules.kube.objects import Json, name_of, namespace_of
 from rules.release.model.routes import Route
 from rules.routing import ROUTE_KINDS, Provider, RouteError, RouteTarget, providers_of
+from rules.routing.cookies import carried_steps
 from rules.routing.ingress import CanaryIngress
 from rules.routing.ingress_classes import AWS_ALB, AWS_CONTROLLERS, class_type_of, controller_of
 from rules.routing.policies import escaped_policies
@@ -79,7 +80,7 @@ def _fault_of(provider: Provider, route: Json, related: Sequence[Json], spec: Ro
         return f"{provider} cannot carry the policy's {errors[0]}"
     try:
         Route(provider, route, related=related, steps=spec.steps).initialize()
-        for step in spec.steps:
+        for step in carried_steps(spec.steps, spec.plan.sticky, target):
             provider.render(route, step)
     except RouteError as fault:
         return str(fault)

@@ -73,7 +73,14 @@ def protection_of(
         spec["replace"] = True
     metadata = {"name": name, "namespace": around.namespace, "labels": {PROTECTS_LABEL: workload.kind}}
     rollout = {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec}
-    return Protection(shape, reason, rollout, split.faults)
+    if dig(policy, "spec", "strategy", style_in(policy), "sticky") is None:
+        return Protection(shape, reason, rollout, split.faults)
+    if split.routing:
+        return Protection(
+            shape, f"{reason}, and a cookie keeps each client on one side", rollout, split.faults
+        )
+    gap = "its policy's sticky needs a route that is split, so a client may meet both versions"
+    return Protection(shape, reason, rollout, [*split.faults, *[gap] * bool(around.routes)])
 
 
 def _why_alone(workload: WorkloadFacts, around: Around, policy: Json | None) -> str:

@@ -74,7 +74,14 @@ class _Actions(WeightedRoute):
 class AlbIngress(EditedRoute):
     kind = CanaryIngress.kind
     api_version = CanaryIngress.api_version
-    abilities = Abilities(AWS_ALB, matches=(), modifiers=(), advised_grace_seconds=60)
+    abilities = Abilities(
+        AWS_ALB,
+        matches=(),
+        modifiers=(),
+        advised_grace_seconds=60,
+        not_sticky=", whose own cookie cannot be ended at a later step; remove it, and if that will do, "
+        "enable targetGroupStickinessConfig in the action",
+    )
     related = (
         RelatedKind(api_version, "IngressClass", namespaced=False),
         RelatedKind("v1", "Service"),

@@ -16,6 +16,7 @@ from rules.routing.target import RouteTarget, owner_named_by
 
 # A subset is the same at every step that routes traffic.
 ANY_SPLIT: Final = Step(traffic="0%")
+OR_STICKY_ROUTE: Final = "or route by an HTTPRoute, a VirtualService or an IngressRoute"
 
 
 class RouteError(Exception):
@@ -61,6 +62,8 @@ class Abilities:
     modifiers: tuple[Literal["set", "add", "remove"], ...] = ("set", "add", "remove")
     subsets: bool = False
     mirrors: bool = False
+    # Why it cannot keep a client on one side, and the cure, as they follow its name. Empty if it can.
+    not_sticky: str = f"; remove it, {OR_STICKY_ROUTE}"
     # A shorter gracePeriodSeconds gets a warning.
     advised_grace_seconds: int = 0
     # For a header match that the proxy would silently ignore: its field at fault, and the message.

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from copy import deepcopy
 
 from rules.api.spec import Step, TrafficRouting
+from rules.api.sticky import cookie_of, without_cookie
 from rules.kube.objects import Json
 from rules.routing.base import Provider, RouteError
 from rules.routing.state import Sharer, owners_in, sharers_of, state_of, with_sharers
@@ -60,14 +61,14 @@ class EditedRoute(Provider):
         for other in above:
             provider = self._provider_of(other)
             try:
-                route = provider.render_alone(with_sharers(route, []), other.step)
+                route = provider.render_alone(with_sharers(route, []), other.carried)
             except RouteError as error:
                 # If the route itself no longer fits that step, the other owner reports it.
-                if step.routes_traffic and provider._fits(self.without_step(base), other.step):
+                if step.routes_traffic and provider._fits(self.without_step(base), other.carried):
                     owner = owner_named_by(other.state.rollout)
                     raise RouteError(f"beside the split of {owner}, {error}") from None
             else:
-                laid += provider._made_in(route, other.step)
+                laid += provider._made_in(route, other.carried)
         return with_sharers(route, laid)
 
     def _fits(self, route: Json, step: Step) -> bool:
@@ -82,7 +83,7 @@ class EditedRoute(Provider):
             return []
         state.service = self.target.stable
         copied = str(self.target.annotations.get(COPY_RULES_ANNOTATION, ""))
-        return [Sharer(state, step, self.target.subsets, copied)]
+        return [Sharer(state, without_cookie(step), self.target.subsets, copied, cookie_of(step))]
 
     def _provider_of(self, other: Sharer) -> "EditedRoute":
         routing = TrafficRouting(service=other.state.service)

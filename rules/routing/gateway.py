@@ -1,10 +1,13 @@
 """Gateway API's HTTPRoute."""
 
-from typing import TypedDict
+from copy import deepcopy
+from typing import Final, TypedDict
 
 from rules.api.spec import Match, Step
-from rules.kube.objects import Json, dig, mappings_at
-from rules.routing.base import Abilities
+from rules.api.sticky import Cookie, cookie_of
+from rules.kube.objects import Json, dig, mapping_at, mappings_at
+from rules.routing import aws, cookies
+from rules.routing.base import Abilities, RouteError
 from rules.routing.conditions import (
     GATEWAY_KINDS,
     PATH,
@@ -18,9 +21,15 @@ from rules.routing.gateway_rules import (
     GatewayRoute,
     RuleShape,
     ValueShape,
+    controllers_of,
+    header_name,
     value_conditions,
     with_values,
 )
+from rules.routing.weighted import remove_items
+
+_RESPONSE: Final = "responseHeaderModifier"
+_WITHOUT_BACKEND_FILTERS: Final = (aws.GATEWAY_CONTROLLER, "gateway.nginx.org/", "konghq.com/")
 
 
 class _Match(TypedDict, total=False):
@@ -40,10 +49,35 @@ class _Spec(TypedDict, total=False):
 
 class HttpRoute(GatewayRoute):
     kind = "HTTPRoute"
-    abilities = Abilities("Gateway API", mirrors=True)
+    abilities = Abilities("Gateway API", mirrors=True, not_sticky="")
     shape = _Spec
     exact_target = "an Exact path"
     name_field = "httpRouteName"
+
+    def render_alone(self, base: Json, step: Step) -> Json:
+        for controller in map(str, controllers_of(base)) if cookie_of(step) else ():
+            if controller.startswith(_WITHOUT_BACKEND_FILTERS):
+                message = f"{self} is served by {controller}, which cannot set a cookie for one backend"
+                raise RouteError(f"{message}; remove sticky", "StickyUnsupported", withdraw=True)
+        return super().render_alone(base, step)
+
+    def _set_cookie(self, rule: Json, backend: Json, cookie: Cookie, side: cookies.Side) -> None:
+        """In every rule alike: before 3.7.6, Traefik gives a Service the filters of its last mention."""
+        overwritten, modified = _response_headers(rule), _response_headers(backend, "add")
+        added = cookies.response_headers(cookie, side, overwritten, modified)
+        # The API allows one filter of this type, so these join the user's.
+        filters = backend["filters"] = deepcopy(backend.get("filters", []))
+        if (own := next((item for item in filters if _RESPONSE in item), None)) is None:
+            filters.append(own := {"type": "ResponseHeaderModifier", _RESPONSE: {}})
+        own[_RESPONSE].setdefault("add", []).extend({"name": name, "value": added[name]} for name in added)
+
+    def _remove_cookie(self, backend: Json) -> None:
+        def is_ours(header: Json) -> bool:
+            return cookies.is_added(header.get("name"), header.get("value"), self.target)
+
+        for item in mappings_at(backend, "filters"):
+            remove_items(mapping_at(item, _RESPONSE), "add", is_ours)
+        remove_items(backend, "filters", lambda item: item.get(_RESPONSE) == {})
 
     def _conditions(self, match: Json) -> Conditions:
         found = on_path(_path(match)) | value_conditions(match)
@@ -72,6 +106,13 @@ class HttpRoute(GatewayRoute):
             for rewrite in _prefix_rewrites(copies[-1]):
                 _keep_rewrite(rewrite, _path(own), _path(match))
         return copies
+
+
+def _response_headers(holder: Json, *further: str) -> set[str]:
+    actions = ("set", "remove", *further)
+    modifiers = [mapping_at(item, _RESPONSE) for item in mappings_at(holder, "filters")]
+    headers = (header for each in modifiers for action in actions for header in each.get(action, []))
+    return {header_name(header).lower() for header in headers}
 
 
 def _path(match: Json) -> Condition:

@@ -15,6 +15,7 @@ from rules.kube.objects import Json, dig, mapping_at, mappings_at
 from rules.routing import aws
 from rules.routing.base import RouteError
 from rules.routing.conditions import GATEWAY_KINDS, Condition, Conditions, conditions_of, intersect
+from rules.routing.cookies import FEWEST_COPIES, MOST_COPIES, Holders
 from rules.routing.services import SERVICE_POLICIES
 from rules.routing.target import COPY_RULES_ANNOTATION
 from rules.routing.weighted import WeightedRoute, remove_items, touched_headers
@@ -36,6 +37,7 @@ class ValueShape(TypedDict, total=False):
 
 class _Filter(TypedDict, total=False):
     requestHeaderModifier: HeaderModifier
+    responseHeaderModifier: HeaderModifier
 
 
 class _Backend(TypedDict, total=False):
@@ -86,7 +88,7 @@ class GatewayRoute(WeightedRoute):
         return super().render_alone(base, step)
 
     def _is_on_aws(self, live: Json) -> bool:
-        return aws.GATEWAY_CONTROLLER in _controllers(live)
+        return aws.GATEWAY_CONTROLLER in controllers_of(live)
 
     def registers_slowly(self, live: Json) -> bool:
         return self._is_on_aws(live)
@@ -106,7 +108,7 @@ class GatewayRoute(WeightedRoute):
         return result | ({"status": incoming["status"]} if "status" in incoming else {})
 
     def _check_mirrors(self, route: Json) -> None:
-        if _TRAEFIK in _controllers(route):
+        if _TRAEFIK in controllers_of(route):
             raise RouteError(
                 f"{self} is served by Traefik, which has no RequestMirror filter and would fail the rule's "
                 "requests; remove the mirror step, or route by a TraefikService",
@@ -148,11 +150,11 @@ class GatewayRoute(WeightedRoute):
             filters.append(own := {"type": "RequestHeaderModifier", "requestHeaderModifier": {}})
         actions = own["requestHeaderModifier"]
         for action in ("set", "add", "remove"):
-            kept = [item for item in actions.pop(action, []) if _header_name(item).lower() not in touched]
+            kept = [item for item in actions.pop(action, []) if header_name(item).lower() not in touched]
             if items := kept + msgspec.to_builtins(getattr(modifier, action)):
                 actions[action] = items
 
-    def _with_match_rules(self, rules: list[Json], step: Step) -> list[Json]:
+    def _with_match_rules(self, rules: list[Json], steps: Sequence[Step]) -> list[Json]:
         """The most specific match wins, and the first rule among equals.
 
         So a canary rule goes last, where it wins no tie, unless it is no more specific than its original.
@@ -160,18 +162,27 @@ class GatewayRoute(WeightedRoute):
         first, last = [], []
         names = {rule["name"] for rule in rules if "name" in rule}
         for index, rule in enumerate(rules):
-            if self._has_stable(rule):
+            for step in steps if self._has_stable(rule) else ():
                 narrowed = list(self._narrowed(rules, index, step))
                 before = self._canary_rules(rule, step, [pair for pair in narrowed if not self._gains(*pair)])
                 after = self._canary_rules(rule, step, [pair for pair in narrowed if self._gains(*pair)])
                 for copy in before + after if "name" in rule else ():
-                    self._rename(copy, names)
+                    self._rename(copy, names, is_sticky=isinstance(step, Holders))
                 first += before
                 last += after
             first.append(rule)
         return first + last
 
-    def _rename(self, copy: Json, taken: set[str]) -> None:
+    def _room_for_copies(self, rules: list[Json]) -> int:
+        """A named rule gets no more copies than its owner was told to attach policies to."""
+        own = list(filter(self._has_stable, rules))
+        matches, own_matches = (sum(len(_matches(rule)) for rule in each) for each in (rules, own))
+        room = min(
+            MOST_COPIES, (_MAX_ITEMS - len(rules)) // len(own), (_MAX_MATCHES - matches) // own_matches
+        )
+        return FEWEST_COPIES if any("name" in rule for rule in own) else max(FEWEST_COPIES, room)
+
+    def _rename(self, copy: Json, taken: set[str], *, is_sticky: bool) -> None:
         """Names are unique in a route, so a policy attached to a rule's name does not cover its copy.
 
         Any project may define such a policy, so that finding none would prove nothing.
@@ -182,10 +193,13 @@ class GatewayRoute(WeightedRoute):
         taken.add(copy["name"])
         allowed = str(self.target.annotations.get(COPY_RULES_ANNOTATION, "")).split(",")
         if name not in map(str.strip, allowed):
+            need, copies = f"the {self.target.chooser}'s matches need", copy["name"]
+            if is_sticky:
+                need, copies = "each kind of cookie needs", f"{copies}, {copies}-2 and {copies}-3"
             raise RouteError(
-                f"the {self.target.chooser}'s matches need a copy of rule {name}, and a policy attached to "
+                f"{need} a copy of rule {name}, and a policy attached to "
                 "that rule by sectionName would not cover the copy; attach any such policy to "
-                f"{copy['name']} too, then list {name} in the {self.target.owner_kind}'s annotation"
+                f"{copies} too, then list {name} in the {self.target.owner_kind}'s annotation"
                 f" {COPY_RULES_ANNOTATION}",
                 "NamedRule",
                 withdraw=True,
@@ -254,7 +268,7 @@ class GatewayRoute(WeightedRoute):
                 )
 
 
-def _header_name(item: Any) -> str:
+def header_name(item: Any) -> str:
     return str(item.get("name") if isinstance(item, dict) else item)
 
 
@@ -270,7 +284,7 @@ def _target(conditions: Conditions) -> Conditions:
     return {key: value for key, value in conditions.items() if key[0] in ("path", "grpc")}
 
 
-def _controllers(route: Json) -> list[object]:
+def controllers_of(route: Json) -> list[object]:
     return [parent.get("controllerName") for parent in mappings_at(route, "status", "parents")]
 
 

@@ -40,7 +40,12 @@ class _Spec(TypedDict, total=False):
 
 class GrpcRoute(GatewayRoute):
     kind = "GRPCRoute"
-    abilities = Abilities("GRPCRoute", matches=("method", "headers"), mirrors=True)
+    abilities = Abilities(
+        "GRPCRoute",
+        matches=("method", "headers"),
+        mirrors=True,
+        not_sticky=", whose clients keep no cookies; remove it, or split by matches",
+    )
     shape = _Spec
     exact_target = "a service and a method"
     name_field = "grpcRouteName"

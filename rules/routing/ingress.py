@@ -9,7 +9,7 @@ from rules.api.spec import IngressRouting, ObjectRef, Step, TrafficRouting, cana
 from rules.findings import Path
 from rules.kube.objects import Json, annotations_of, dig, mappings_at, name_of, picked
 from rules.routing import ingress_nginx
-from rules.routing.base import Abilities, CopiedRoute, Provider, RelatedKind, RouteError
+from rules.routing.base import OR_STICKY_ROUTE, Abilities, CopiedRoute, Provider, RelatedKind, RouteError
 from rules.routing.ingress_classes import (
     AWS_ALB,
     AWS_CONTROLLERS,
@@ -43,7 +43,12 @@ class Dialect:
 
 def _one_header(name: str) -> Abilities:
     return Abilities(
-        name, matches=("headers",), one_condition_only=True, cookie_header=COOKIE_HEADER, modifiers=()
+        name,
+        matches=("headers",),
+        one_condition_only=True,
+        cookie_header=COOKIE_HEADER,
+        modifiers=(),
+        not_sticky=f", whose canary Ingress can give the stable side no cookie; remove it, {OR_STICKY_ROUTE}",
     )
 
 

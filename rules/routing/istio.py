@@ -8,7 +8,9 @@ from typing import Any, Final, Literal, TypeAlias, TypedDict
 import msgspec
 
 from rules.api.spec import SUBSET_LABELS, HeaderModifier, Match, Step
+from rules.api.sticky import Cookie
 from rules.kube.objects import Json, dig, mapping_at, mappings_at
+from rules.routing import cookies
 from rules.routing.base import ANY_SPLIT, Abilities, RelatedKind, RouteError
 from rules.routing.conditions import (
     PATH,
@@ -28,7 +30,7 @@ from rules.routing.weighted import WeightedRoute, remove_items, touched_headers
 ISTIO_GROUP: Final = "networking.istio.io"
 _API_VERSION: Final = f"{ISTIO_GROUP}/v1beta1"
 _OTHER_VERSIONS: Final = (f"{ISTIO_GROUP}/v1", f"{ISTIO_GROUP}/v1alpha3")
-_ABILITIES: Final = Abilities("Istio", subsets=True, mirrors=True)
+_ABILITIES: Final = Abilities("Istio", subsets=True, mirrors=True, not_sticky="")
 _SUBSET: Final = "canary"
 _CANARY_SUBSET: Final = {"name": _SUBSET, "labels": SUBSET_LABELS}
 
@@ -121,6 +123,22 @@ class VirtualService(WeightedRoute):
         ):
             request["remove"] = names
 
+    def _set_cookie(self, rule: Json, backend: Json, cookie: Cookie, side: cookies.Side) -> None:
+        overwritten, modified = _response_headers(rule), _response_headers(backend, "add")
+        added = cookies.response_headers(cookie, side, overwritten, modified)
+        headers = backend["headers"] = deepcopy(backend.get("headers", {}))
+        headers.setdefault("response", {}).setdefault("add", {}).update(added)
+
+    def _remove_cookie(self, backend: Json) -> None:
+        path = ("headers", "response", "add")
+        added = mapping_at(backend, *path)
+        for name, value in list(added.items()):
+            if cookies.is_added(name, value, self.target):
+                del added[name]
+        for depth in (2, 1, 0):
+            if (holder := mapping_at(backend, *path[:depth])).get(path[depth]) == {}:
+                del holder[path[depth]]
+
     def _mirror(self, rule: Json, canary: Json, share: Fraction) -> None:
         percentage = {"value": float(100 * share)}
         if "mirrors" in rule:
@@ -141,7 +159,7 @@ class VirtualService(WeightedRoute):
             del rule["mirror"]
             rule.pop("mirrorPercentage", None)
 
-    def _with_match_rules(self, rules: list[Json], step: Step) -> list[Json]:
+    def _with_match_rules(self, rules: list[Json], steps: Sequence[Step]) -> list[Json]:
         """The first rule that matches wins, so each canary rule goes just before its original.
 
         It keeps the original's name, by which an EnvoyFilter may be attached to it.
@@ -149,7 +167,7 @@ class VirtualService(WeightedRoute):
         result = []
         for rule in rules:
             if self._has_stable(rule):
-                result += [copy for _, copy in self._canary_rules(rule, step)]
+                result += [copy for step in steps for _, copy in self._canary_rules(rule, step)]
             result.append(rule)
         return result
 
@@ -255,6 +273,11 @@ class DestinationRule(EditedRoute):
             if state.added_subsets and not subsets:
                 del rule["spec"]["subsets"]
         return rule
+
+
+def _response_headers(holder: Json, *further: str) -> set[str]:
+    operations = mapping_at(holder, "headers", "response")
+    return {name.lower() for action in ("set", "remove", *further) for name in operations.get(action, ())}
 
 
 def _alternatives(match: Match) -> list[Conditions]:

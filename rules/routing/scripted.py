@@ -9,6 +9,7 @@ from typing import Any, Final, Literal, TypeVar
 import msgspec
 
 from rules.api.spec import GROUP, ObjectRef, Step
+from rules.api.sticky import cookie_of
 from rules.kube.objects import Json, annotations_of, decoded, labels_of, mapping_at
 from rules.routing.base import Abilities, Provider, RouteError
 from rules.routing.ingress import DEFAULT_CLASS, CanaryIngress, Dialect
@@ -94,6 +95,8 @@ class Scripted(Provider):
         if step.mirror is not None or any(match.method for match in step.matches):
             # The script would see no condition, and send every request.
             raise RouteError(f"{self}: a script cannot express a mirror or a gRPC method; change the step")
+        if cookie_of(step):
+            raise RouteError(f"{self}: a script cannot set a cookie; remove sticky")
         if (answer := self.scripts.answer(self.call(route, step))) is None:
             raise RouteError(f"{self}: script {self.key} has not been tried yet", "ScriptNotTried")
         try:

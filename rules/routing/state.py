@@ -6,6 +6,7 @@ from typing import Final, Literal
 import msgspec
 
 from rules.api.spec import Step
+from rules.api.sticky import Cookie, with_cookie
 from rules.kube.objects import Json, annotations_of, decoded, with_value
 
 STATE_ANNOTATION: Final = "tidegate.dev/route-state"
@@ -45,6 +46,11 @@ class Sharer(msgspec.Struct, rename="camel", omit_defaults=True):
     step: Step = msgspec.field(default_factory=Step)
     subsets: bool = False
     copy_named_rules: str = ""
+    cookie: Cookie | None = None
+
+    @property
+    def carried(self) -> Step:
+        return with_cookie(self.step, self.cookie)
 
 
 def state_of(route: Json) -> RouteState | None:

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from itertools import product
 from typing import Final, TypedDict
 
 import msgspec
 
 from rules.api.spec import Match, Step
+from rules.api.sticky import Cookie
 from rules.kube.objects import Json, decoded, dig, mapping_at, mappings_at
+from rules.routing import cookies
 from rules.routing.base import Abilities, RouteError
-from rules.routing.state import RouteState, put_state, state_of
+from rules.routing.state import RouteState, Split, put_state, state_of
 from rules.routing.traefik_settings import (
     EMPTY_SERVICES_CURE,
     TRAEFIK_WORKLOADS,
@@ -60,26 +63,48 @@ class TraefikRoute(WeightedRoute):
 
 class IngressRoute(TraefikRoute):
     kind = "IngressRoute"
-    abilities = Abilities("IngressRoute", modifiers=())
+    abilities = Abilities("IngressRoute", modifiers=(), not_sticky="")
     shape = _IngressRouteSpec
     sections = ("routes",)
     serves_lone_backend = True
 
-    def _with_match_rules(self, rules: list[Json], step: Step) -> list[Json]:
+    def _add_sticky_weights(self, route: Json, step: Step, cookie: Cookie) -> list[Split]:
+        for rule in filter(self._has_stable, self._rules(route)):
+            # Its copies would have several services too, and their cookies would tie clients to pods.
+            if len(rule["services"]) > 1:
+                raise RouteError(f"a route has more than Service {self.target.stable}; use a TraefikService")
+            if "sticky" in rule["services"][0]:
+                raise RouteError(
+                    f"Service {self.target.stable} has a cookie of its own; use a TraefikService"
+                )
+        return super()._add_sticky_weights(route, step, cookie)
+
+    def _set_cookie(self, rule: Json, backend: Json, cookie: Cookie, side: cookies.Side) -> None:
+        """Traefik's value names a pod, so the cookie's name tells the side. A rule that draws sets it."""
+        if len(rule["services"]) > 1:
+            backend["sticky"] = _sticky(cookie, side)
+
+    def _remove_cookie(self, backend: Json) -> None:
+        backend.pop("sticky", None)
+
+    def _with_match_rules(self, rules: list[Json], steps: Sequence[Step]) -> list[Json]:
         """The highest priority wins, so a copy gets the next above its original's.
 
         Left to Traefik, it would be the length of the match, and the copy would outrank narrower rules.
         """
-        wanted = " || ".join(f"({' && '.join(_terms(match))})" for match in step.matches)
         copies = []
-        for rule in filter(self._has_stable, rules):
+        for rule, step in product(filter(self._has_stable, rules), steps):
             priority = _priority(rule) + 1
             tied = [other for other in rules if _priority(other) == priority]
             if any(each.get("syntax") == "v2" for each in (rule, *tied)):
                 raise RouteError("a route has the syntax v2, to which Tidegate adds no match; write it in v3")
             if priority == 0:
                 raise RouteError("a route has the priority -1, which leaves none for its copy; lower it")
-            terms = [f"({rule.get('match')})", f"({wanted})", *(f"!({each.get('match')})" for each in tied)]
+            terms = [
+                f"({rule.get('match')})",
+                f"({_wanted(step)})",
+                *(f"!({each.get('match')})" for each in tied),
+            ]
             copies.append(self._canary_rule(rule, step) | {"match": " && ".join(terms), "priority": priority})
         return rules + copies
 
@@ -88,7 +113,7 @@ class TraefikService(TraefikRoute):
     """Either `weighted` or `mirroring`. One with a lone service changes form for a mirror step."""
 
     kind = "TraefikService"
-    abilities = Abilities("TraefikService", matches=(), modifiers=(), mirrors=True)
+    abilities = Abilities("TraefikService", matches=(), modifiers=(), mirrors=True, not_sticky="")
     shape = _TraefikServiceSpec
     sections = ("weighted",)
 
@@ -97,6 +122,14 @@ class TraefikService(TraefikRoute):
 
     def names_stable(self, route: Json) -> bool:
         return super().names_stable(route) or self._is_stable(mapping_at(route, "spec", "mirroring"))
+
+    def _add_sticky_weights(self, route: Json, step: Step, cookie: Cookie) -> list[Split]:
+        """It cannot match on a cookie. So each weight has one of its own, and all clients draw again."""
+        weighted, splits = route["spec"]["weighted"], self._add_weights(route, step)
+        if "sticky" in weighted:
+            raise RouteError("its own sticky would keep clients from a later step; take that out")
+        weighted["sticky"] = _sticky(cookie, "at")
+        return splits
 
     def with_step(self, route: Json, step: Step) -> Json:
         spec, stable = route["spec"], self.target.stable
@@ -124,6 +157,9 @@ class TraefikService(TraefikRoute):
         return route
 
     def without_step(self, live: Json) -> Json:
+        if cookies.has_cookie(dig(live, "spec", "weighted", "sticky"), self.target):
+            live = deepcopy(live)
+            del live["spec"]["weighted"]["sticky"]
         route, state = super().without_step(live), state_of(live)
         mirroring = mapping_at(route, "spec", "mirroring")
         if not mirroring:
@@ -147,6 +183,42 @@ def _main_service(mirroring: Json) -> Json:
 
 def _priority(rule: Json) -> int:
     return rule.get("priority") or len(rule.get("match", "").encode())
+
+
+def _sticky(cookie: Cookie, side: str) -> Json:
+    """Traefik's default path is /."""
+    settings = cookie.settings
+    fields = {
+        "name": f"{settings.cookie_name}-{cookies.value(cookie, side)}",
+        "httpOnly": True,
+        "maxAge": settings.max_age_seconds,
+        "domain": settings.domain,
+        "sameSite": settings.same_site.lower(),
+        "secure": settings.secure,
+    }
+    return {"cookie": {key: value for key, value in fields.items() if value}}
+
+
+def _wanted(step: Step) -> str:
+    if not isinstance(step, cookies.Holders):
+        return " || ".join(f"({' && '.join(_terms(match))})" for match in step.matches)
+    cookie, weights = step.cookie, step.cookie.weights
+
+    def has(side: cookies.Side, weights: list[int]) -> str:
+        pattern = cookies.anywhere(
+            f"{cookie.settings.cookie_name}-{cookies.values(cookie, side, weights)}=.*"
+        )
+        return _call("HeaderRegexp", "Cookie", pattern)
+
+    # A client keeps every cookie that it was given. The latest counts; of two drawn at once, stable's.
+    on_canary = " || ".join(
+        f"({has('canary', [weight])} && !{has('stable', weights[at:])})" for at, weight in enumerate(weights)
+    )
+    if step.share == 100:
+        return on_canary
+    if later := [each for each in weights if each > step.given_at[-1]]:
+        return f"{has('stable', step.given_at)} && !{has('stable', later)} && !({on_canary})"
+    return has("stable", step.given_at)
 
 
 def _terms(match: Match) -> Iterator[str]:

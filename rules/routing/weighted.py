@@ -6,7 +6,7 @@ A rule with both backends was split; a rule with the canary and no stable backen
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from fractions import Fraction
 from typing import ClassVar
@@ -14,8 +14,9 @@ from typing import ClassVar
 import msgspec
 
 from rules.api.spec import HeaderModifier, Step
+from rules.api.sticky import Cookie, cookie_of
 from rules.kube.objects import Json, dig, mappings_at
-from rules.routing import aws
+from rules.routing import aws, cookies
 from rules.routing.base import RouteError
 from rules.routing.edited import EditedRoute
 from rules.routing.state import RouteState, Split, put_state, take_state
@@ -56,7 +57,7 @@ class WeightedRoute(EditedRoute):
             return [1]
         return [weight if isinstance(weight, int) else 1 for weight in weights]
 
-    # A kind overrides those of the next four that its abilities declare.
+    # A kind overrides those of the next six that its abilities declare.
 
     def _modify_headers(self, holder: Json, modifier: HeaderModifier) -> None:
         """Adds the modifier to a rule or to a backend."""
@@ -64,7 +65,8 @@ class WeightedRoute(EditedRoute):
             f"it cannot modify headers; remove the {self.target.chooser}'s requestHeaderModifier"
         )
 
-    def _with_match_rules(self, rules: list[Json], step: Step) -> list[Json]:
+    def _with_match_rules(self, rules: list[Json], steps: Sequence[Step]) -> list[Json]:
+        """With a copy of each of the Service's rules for each step. No request fits two of the steps."""
         raise RouteError(f"it cannot choose requests; remove the {self.target.chooser}'s matches")
 
     def _mirror(self, rule: Json, canary: Json, share: Fraction) -> None:
@@ -73,6 +75,17 @@ class WeightedRoute(EditedRoute):
 
     def _remove_mirror(self, rule: Json) -> None:
         """Takes out what `_mirror` added, if it is there."""
+
+    def _set_cookie(self, rule: Json, backend: Json, cookie: Cookie, side: cookies.Side) -> None:
+        """Makes the backend's responses give out the cookie of its side."""
+        raise RouteError("it cannot set a cookie")
+
+    def _remove_cookie(self, backend: Json) -> None:
+        """Takes out what `_set_cookie` added."""
+
+    def _room_for_copies(self, rules: list[Json]) -> int:
+        """Of each rule that names the Service."""
+        return cookies.MOST_COPIES
 
     def _check_limits(self, route: Json) -> None:
         """Raises RouteError if the route has outgrown its API."""
@@ -87,11 +100,16 @@ class WeightedRoute(EditedRoute):
                 self._add_matches(route["spec"], step)
             elif step.mirror is not None:
                 self._add_mirrors(route, step.mirror_percent)
+            elif cookie := cookie_of(step):
+                state.splits = self._add_sticky_weights(route, step, cookie)
             else:
                 state.splits = self._add_weights(route, step)
             self._check_limits(route)
         except RouteError as error:
-            raise RouteError(f"{self}: {error}", error.reason, withdraw=error.withdraw) from None
+            message = (
+                f"{self}, with sticky: {error}, or remove sticky" if cookie_of(step) else f"{self}: {error}"
+            )
+            raise RouteError(message, error.reason, withdraw=error.withdraw) from None
         put_state(route, state)
         return route
 
@@ -104,6 +122,9 @@ class WeightedRoute(EditedRoute):
                 rules[:] = [rule for rule in rules if not self._was_added(rule, splits)]
         for rule in self._rules(route):
             self._remove_mirror(rule)
+            for backend in mappings_at(rule, self.backends):
+                if cookies.has_cookie(backend, self.target):
+                    self._remove_cookie(backend)
             if self._has_canary(rule):
                 self._join(rule, splits)
         return route
@@ -122,14 +143,19 @@ class WeightedRoute(EditedRoute):
         return any(map(self._is_canary, mappings_at(rule, self.backends)))
 
     def _was_added(self, rule: Json, splits: list[Split]) -> bool:
+        if cookies.has_cookie(self._without_backends(rule), self.target):
+            return True
         if self._has_stable(rule) or not self._has_canary(rule):
             return False
         # A split rule from which its owner took the stable backend is still theirs.
         return all(split.rule != self._digest(rule) for split in splits)
 
     def _digest(self, rule: Json) -> str:
-        rest = {key: value for key, value in rule.items() if key != self.backends}
+        rest = self._without_backends(rule)
         return hashlib.sha256(msgspec.json.encode(rest, order="sorted")).hexdigest()[:8]
+
+    def _without_backends(self, rule: Json) -> Json:
+        return {key: value for key, value in rule.items() if key != self.backends}
 
     def _add_weights(self, route: Json, step: Step) -> list[Split]:
         modifiers = {self.sections[0]: step.request_header_modifier}
@@ -138,6 +164,24 @@ class WeightedRoute(EditedRoute):
             for section in self.sections
             for rule in filter(self._has_stable, self._rules_in(route, section))
         ]
+
+    def _add_sticky_weights(self, route: Json, step: Step, cookie: Cookie) -> list[Split]:
+        """The owner's rules draw a side for new clients, and their copies serve those with a cookie."""
+        rules = self._rules_in(route, self.sections[0])
+        if not any(map(self._has_stable, rules)):
+            raise RouteError(f"it sends Service {self.target.stable} no HTTP requests; add a rule that does")
+        with_copies = self._with_match_rules(
+            rules, list(cookies.holders(cookie, step, self._room_for_copies(rules)))
+        )
+        splits = self._add_weights(route, step)
+        route["spec"][self.sections[0]] = with_copies
+        for rule in with_copies:
+            for backend in mappings_at(rule, self.backends):
+                if self._is_stable(backend) or self._is_canary(backend):
+                    self._set_cookie(
+                        rule, backend, cookie, "stable" if self._is_stable(backend) else "canary"
+                    )
+        return splits
 
     def _split(self, rule: Json, percent: int, modifier: HeaderModifier | None) -> Split:
         backends = rule[self.backends]
@@ -221,7 +265,7 @@ class WeightedRoute(EditedRoute):
 
     def _add_matches(self, spec: Json, step: Step) -> None:
         rules = spec.get(self.sections[0], [])
-        spec[self.sections[0]] = self._with_match_rules(rules, step)
+        spec[self.sections[0]] = self._with_match_rules(rules, [step])
         if len(spec[self.sections[0]]) == len(rules):
             raise RouteError(
                 f"no request that it sends to Service {self.target.stable} fits the "
@@ -231,6 +275,12 @@ class WeightedRoute(EditedRoute):
     def _canary_rule(self, rule: Json, step: Step) -> Json:
         """A copy of `rule` in which the canary has the stable backend's place."""
         copy = deepcopy(rule)
+        if isinstance(step, cookies.Holders):
+            if step.share:
+                self._split(copy, step.share, step.request_header_modifier)
+            if step.share == 100:
+                copy[self.backends] = [each for each in copy[self.backends] if not self._is_stable(each)]
+            return copy
         canaries = list(filter(self._is_stable, copy[self.backends]))
         for backend in canaries:
             self._aim(backend, at_canary=True)

@@ -15,6 +15,7 @@ from rules.gate import recreates
 from rules.kube.objects import Json, containers_of, dig, mapping_at, name_of
 from rules.routing import ROUTE_KINDS, Provider, RouteError, providers_of, route_kind_of, scripted_in
 from rules.routing.base import RelatedKind
+from rules.routing.cookies import carried_steps
 from rules.routing.policies import POD_POLICIES, escaped_by_labels, escaped_policies
 from rules.routing.scripted import with_scripts
 from rules.routing.scripts.calls import NO_SCRIPTS, Scripts, is_scriptable
@@ -196,7 +197,9 @@ def _check_route(
         yield warning(path, None, str(fault))
         return
     yield from (warning(path, None, message) for message in provider.warnings(route, related))
-    for at, step in steps_of(spec) if try_steps else ():
+    sticky = spec.plan.sticky if isinstance(spec, RolloutSpec) else None
+    steps = carried_steps(spec.steps, sticky, provider.target)
+    for (at, _), step in zip(steps_of(spec), steps, strict=True) if try_steps else ():
         try:
             provider.render(route, step)
             provider.check_step(route, step, related)

@@ -6,7 +6,7 @@ from typing import Final
 
 from rules.api.spec import MethodMatch, RolloutSpec, Step
 from rules.findings import Finding, Path, error, warning
-from rules.validation.paths import matches_of, routings_of, steps_of
+from rules.validation.paths import matches_of, plan_path, routings_of, steps_of
 
 _MAX_GRPC_NAME: Final = 1024
 _IDENTIFIER: Final = r"[A-Za-z_][A-Za-z_0-9]*"
@@ -15,6 +15,8 @@ _IDENTIFIER: Final = r"[A-Za-z_][A-Za-z_0-9]*"
 def check_known_to_kruise(spec: RolloutSpec) -> Iterator[Finding]:
     """Kruise's Rollouts are read with Tidegate's types, which have these fields besides."""
     message = "is Tidegate's own, and Kruise does not read it; remove it"
+    if spec.plan.sticky:
+        yield warning((*plan_path(spec), "sticky"), None, message)
     for path, step in steps_of(spec):
         if step.mirror is not None:
             yield warning((*path, "mirror"), step.mirror, message)

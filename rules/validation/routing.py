@@ -14,6 +14,7 @@ from rules.routing.ingress import INGRESS_CLASSES
 from rules.routing.ingress_classes import AWS_ALB
 from rules.validation.paths import matches_of, plan_path, routings_of, steps_of
 from rules.validation.requests import check_method, check_mirror
+from rules.validation.sticky import check_router
 
 _OR_SWITCH = "or route by Gateway API or Istio"
 _CLASS_TYPES = (*INGRESS_CLASSES, AWS_ALB)
@@ -34,6 +35,7 @@ def check_providers(spec: RoutingSpec, target: RouteTarget) -> Iterator[Finding]
     for abilities in declared:
         for path, step in steps_of(spec):
             yield from _check_expressible(path, step, abilities)
+        yield from check_router(spec, abilities) if isinstance(spec, RolloutSpec) else ()
         path, routing = routings_of(spec)[0]
         if 0 <= routing.grace_period_seconds < abilities.advised_grace_seconds:
             message = (

@@ -18,6 +18,7 @@ from rules.release.pods.stopping import SWITCH_ANNOTATION
 from rules.routing.conditions import regex_fault
 from rules.validation.kruise import is_partition
 from rules.validation.paths import WORKLOAD, matches_of, plan_path, routings_of, steps_of, values_of
+from rules.validation.sticky import check_sticky
 from rules.workloads import WORKLOAD_KINDS, InPlaceKind
 
 _LABEL: Final = 63
@@ -172,6 +173,7 @@ def check_support(spec: RolloutSpec, rollout: Json) -> Iterator[Finding]:
             "is partition style, which differs here: new pods run in an extra Deployment, and the stable "
             "pods do not shrink; allow for the added pods, and set it to true",
         )
+    yield from check_sticky(spec)
     yield from _check_pod_metadata((*plan, "patchPodTemplateMetadata"), spec)
 
 

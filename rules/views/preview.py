@@ -18,6 +18,7 @@ from rules.api.spec import (
     canary_name,
     spec_of,
 )
+from rules.api.sticky import cookie_of
 from rules.findings import shown
 from rules.kube.objects import Json, annotations_of, labels_of, mapping_at
 from rules.marks import ROLLOUT_LABEL
@@ -25,6 +26,7 @@ from rules.release.model.routes import Route
 from rules.release.pods import style_of
 from rules.release.status.verdicts import checks_of
 from rules.routing import Provider, RouteError, RouteTarget, providers_of
+from rules.routing.cookies import carried_steps
 from rules.routing.scripted import with_scripts
 from rules.routing.state import STATE_ANNOTATION, state_of
 from rules.routing.target import written_target
@@ -95,9 +97,10 @@ def preview(
         replicas = written if type(written) is int and written >= 0 else None
     size = replicas if replicas and replicas <= _MOST_PODS else 2
     stops = rehearse(Outline(_anonymous(spec, splits=style.splits_traffic), size, style.name))
-    changes, unseen = route_changes(
-        written_target(rollout, spec), neighbours, [stop.routed for stop in stops]
-    )
+    target = written_target(rollout, spec)
+    carried = carried_steps([stop.routed or Step() for stop in stops], spec.plan.sticky, target)
+    stops = [stop._replace(routed=stop.routed and step) for stop, step in zip(stops, carried, strict=True)]
+    changes, unseen = route_changes(target, neighbours, [stop.routed for stop in stops])
     if not style.splits_traffic:
         changes, unseen = [[] for _ in changes], []
     planned = [
@@ -235,6 +238,8 @@ def traffic_of(step: Step, pods: int | None, replicas: int | None) -> str:
         return f"all to the stable pods, and a copy of {step.mirror} to the new"
     if step.matches:
         return f"requests with {', or with '.join(map(_match, step.matches))} go to the new pods"
+    if cookie := cookie_of(step):
+        return f"{step.weight}% of clients to the new pods, kept by cookie {cookie.settings.cookie_name}"
     if step.weight is not None:
         return f"{step.weight}% to the new pods"
     share = (

@@ -3,6 +3,7 @@
 from rules.config.names import RELOAD
 from rules.convert.draft import Draft, editable
 from rules.convert.fields import Field, Unconvertible
+from rules.convert.flagger.affinity import convert_affinity
 from rules.convert.flagger.metrics import convert_metrics
 from rules.convert.flagger.service import convert_service
 from rules.convert.flagger.steps import convert_steps
@@ -33,6 +34,7 @@ def convert_canary(draft: Draft) -> None:
         draft.add_step(spec, "100%", 0)
     else:
         convert_steps(draft, analysis, provider)
+        convert_affinity(draft, analysis["sessionAffinity"], provider)
         convert_metrics(draft, spec, analysis, provider)
 
 

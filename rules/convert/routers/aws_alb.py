@@ -24,6 +24,7 @@ def from_argo(draft: Draft, alb: Field, stable: str, _canary: str) -> Json:
     }
     if stickiness := alb["stickinessConfig"]:
         config["targetGroupStickinessConfig"] = stickiness.take({})
+        stickiness.note("changed", "goes into the Ingress's action, where it holds between releases too")
     action = json.dumps({"type": "forward", "forwardConfig": config})
     if source := draft.find("networking.k8s.io", "Ingress", name.required("")):
         annotations = editable(draft.edit(source), "metadata", "annotations")

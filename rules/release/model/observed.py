@@ -61,8 +61,10 @@ def route_target_of(owner: Json) -> RouteTarget:
 
 def routed_by(owner: Json) -> Step | None:
     """What its routes are to carry: an empty step for no split, and None for a Rollout with no release."""
-    split = shared_status_of(owner) if is_traffic_routing(owner) else status_of(owner).release
-    return (split.routed or Step()) if split else None
+    if is_traffic_routing(owner):
+        return shared_status_of(owner).routed or Step()
+    release = status_of(owner).release
+    return (release.carried or Step()) if release else None
 
 
 def template_hash_of(obj: Json | None) -> str:

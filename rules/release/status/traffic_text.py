@@ -2,6 +2,7 @@
 
 from rules.api.spec import Match, Step
 from rules.api.status import Release
+from rules.api.sticky import cookie_of
 from rules.release.pods import style_of
 
 
@@ -12,7 +13,7 @@ def live_traffic(release: Release | None) -> str:
         return "0%"
     if not style_of(release, release.target.kind).splits_traffic:
         return "100%"
-    return traffic_text(release.routed or Step())
+    return traffic_text(release.carried or Step())
 
 
 def traffic_text(step: Step) -> str:
@@ -20,6 +21,8 @@ def traffic_text(step: Step) -> str:
         return f"0%, {step.mirror} mirrored"
     if step.matches:
         return " or ".join(map(_match, step.matches))
+    if cookie_of(step):
+        return f"{step.traffic}, sticky"
     return str(step.traffic) if step.routes_traffic else "by pod count"
 
 

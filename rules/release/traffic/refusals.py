@@ -52,7 +52,8 @@ def new_refusal(context: TrafficContext, asked: Step | SharedStrategy) -> Refusa
 
 def attempt_at(context: TrafficContext, asked: Step | SharedStrategy) -> str:
     routes = [route.provider.strip(route.live).get("spec") for route in context.seen.routes if route.live]
-    return digest([asked, routes])
+    sticky = context.spec.plan.sticky if isinstance(context, ReleaseContext) else None
+    return digest([asked, routes, *filter(None, [sticky])])
 
 
 def taken_back(refusal: Refusal, cure: str) -> Wait:

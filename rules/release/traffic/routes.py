@@ -8,6 +8,7 @@ from rules.release.model.context import STEP_TASKS, ReleaseContext, Task, laggin
 from rules.release.model.field_owners import handed_back, has_owners_to_restore
 from rules.release.model.observed import ObservedTraffic
 from rules.release.model.routes import Routes
+from rules.release.traffic import sticky
 from rules.routing.base import ANY_SPLIT, RouteError
 
 # In any other task, a split that no longer fits is left from an earlier step, and is taken back.
@@ -32,8 +33,9 @@ def routes_kept(context: ReleaseContext) -> NextAction:
         if release.routed and release.task in STEP_TASKS and _subset_is_lost(context, subsets):
             release.routed, release.approved = None, False
             context.begin(Task.PIN)
-        if release.routed:
-            return subsets.ensure_routes(release.routed) or splits.ensure_routes(release.routed)
+        sticky.follow_weight(context)
+        if step := release.carried:
+            return subsets.ensure_routes(step) or splits.ensure_routes(step)
         if action := splits.finalise() or _copies_gone(context):
             return action
         if release.task == Task.GROW_FULLY or (release.task == Task.GROW and context.step.routes_traffic):
