@@ -50,8 +50,8 @@ def _state(rollout: Json, status: RolloutStatus) -> tuple[str, str]:
         return reason, status.message
     if status.blocker:
         return status.blocker.reason, status.message
-    if status.phase == Phase.DISABLED:
-        return "Disabled", status.message
+    if status.phase in (Phase.DISABLED, Phase.TERMINATING):
+        return status.phase, status.message
     if release and reason in ("Releasing", "WaitingForApproval"):
         for check in unpassed(status):
             if check.verdict != Verdict.PENDING:

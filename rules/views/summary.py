@@ -15,6 +15,7 @@ from rules.release.pods import style_of
 from rules.release.status.progress import new_pod_counts, step_state
 from rules.release.status.traffic_text import live_traffic, traffic_text
 from rules.views.checks import CheckRow, check_rows
+from rules.views.listing import listing_of
 from rules.workloads import kind_of
 
 
@@ -33,7 +34,9 @@ class Summary(msgspec.Struct, rename="camel"):
     # The workload's name, whatever its kind.
     deployment: str
     kind: str
+    # Kruise's, which is Healthy after an abort too. People are shown `state`.
     phase: str
+    state: str
     message: str
     blocked: str
     revision: str
@@ -56,7 +59,7 @@ class Summary(msgspec.Struct, rename="camel"):
         stable = f"{min(self.stable_ready_pods, self.stable_pods)} of {self.stable_pods} pods ready"
         stable += f", and {surge} more while it rolls" if surge > 0 else ""
         lines = [
-            f"Rollout {self.namespace}/{self.name}: {self.phase}, {self.message}",
+            f"Rollout {self.namespace}/{self.name}: {self.state}, {self.message}",
             *([f"Blocked: {self.blocked}"] if self.blocked else []),
             *([f"Last:    {self.last_release}"] if self.last_release else []),
             f"Stable:  {stable} ({self.kind} {self.deployment})",
@@ -106,6 +109,7 @@ def summarise(rollout: Json, workload: Json | None) -> Summary:
         deployment=target_of(rollout).workload,
         kind=target_of(rollout).kind,
         phase=status.phase or Phase.INITIAL,
+        state=listing_of(rollout).state,
         message=status.message or "Tidegate has not seen it yet",
         blocked=blocker.reason if blocker else "",
         revision=release.revision if release else "",

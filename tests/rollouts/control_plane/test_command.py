@@ -18,7 +18,7 @@ def test_status_abort_retry_and_approve_drive_a_release(site):
     site.release()
     revision = site.status.release.revision
     assert site.command("status", "web").stdout.splitlines() == [
-        f"Rollout {site.namespace}/web: Progressing, step 1 of 2: waiting for approval",
+        f"Rollout {site.namespace}/web: WaitingForApproval, step 1 of 2: waiting for approval",
         "Stable:  2 of 2 pods ready (Deployment web)",
         f"Canary:  1 of 1 pods ready (revision {revision}), traffic: 20%",
         "STEP  PODS  TRAFFIC              PAUSE     STATE",
