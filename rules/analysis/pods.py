@@ -18,6 +18,7 @@ from rules.analysis.troubles import (
 )
 from rules.api.analysis import CheckStatus, PodReadiness, PodSignals, TroubleRate, Verdict
 from rules.kube.objects import Json, condition_of, dig, is_ready, name_of
+from rules.kube.pods import has_ended
 from rules.release.status.verdicts import with_sample, with_verdict
 from rules.text import counted
 
@@ -43,8 +44,7 @@ def judged(state: CheckStatus, subject: Subject) -> CheckStatus:
     known = replace(known, suspect_time=(known.suspect_time or subject.now) if faults else None)
     state = replace(state, pods=known)
     if new:
-        stable = max(known.stable_crashing, known.stable_unready) if subject.stable.pods else None
-        state = with_sample(state, subject.now, sum(map(bool, each_pod)) / len(each_pod), stable)
+        state = with_sample(state, subject.now, *_shares(each_pod, known, subject))
     if faults:
         kind, message = faults[0]
         # A StatefulSet or DaemonSet deletes an evicted pod, so there is no second look at it.
@@ -54,6 +54,8 @@ def judged(state: CheckStatus, subject: Subject) -> CheckStatus:
     if not new:
         return with_verdict(state, Verdict.PENDING, "waiting for a new pod")
     healthy = f"{counted(len(new), 'new pod')}, none crashing or losing readiness"
+    if unready := sum(not is_ready(pod) for pod in new):
+        healthy += f"; {unready} not ready"
     return with_verdict(state, Verdict.PASSING, weighed[0][1] if weighed else healthy)
 
 
@@ -61,6 +63,19 @@ def signals_of(pod: Json) -> object:
     """What must be looked at again as soon as it changes."""
     restarts = [(each.get("restartCount"), each.get("ready")) for each in containers_of(pod)]
     return condition_of(pod, "Ready").get("lastTransitionTime"), dig(pod, "status", "phase"), restarts
+
+
+def _shares(each_pod: list[list[Trouble]], known: PodSignals, subject: Subject) -> tuple[float, float | None]:
+    """Of each side's pods, those that are troubled or not ready. That includes one that never was."""
+    new, stable = (*subject.canary.pods, *subject.canary.ended), subject.stable.pods
+    ailing = [
+        bool(troubles) or not (is_ready(pod) or has_ended(pod))
+        for pod, troubles in zip(new, each_pod, strict=True)
+    ]
+    unready = sum(not is_ready(pod) for pod in stable) / max(len(stable), 1)
+    return sum(ailing) / len(new), max(
+        known.stable_crashing, known.stable_unready, unready
+    ) if stable else None
 
 
 def _weighed(alike: list[Trouble], known: PodSignals, pods: int) -> tuple[str, str, bool]:

@@ -171,3 +171,11 @@ def test_a_pod_with_no_sandbox_is_not_said_to_fail_its_probe(limits, expected):
         "conditions": [{"type": "PodReadyToStartContainers", "status": "False"}],
     }
     assert expected in health.why_unready(one)
+
+
+def test_a_pod_that_never_got_ready_is_not_blamed_and_not_plotted_as_well():
+    unscheduled = pod("web-1", ready=False)
+    unscheduled["status"]["phase"] = "Pending"
+    state = looked_at([new(), new("late", ready=False), *stable(3), unscheduled])
+    assert (state.verdict, state.samples[-1].canary, state.samples[-1].stable) == ("Passing", 0.5, 0.25)
+    assert state.message.endswith("; 1 not ready")
