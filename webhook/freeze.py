@@ -1,16 +1,18 @@
-"""Tells whoever changes a workload or its config in a frozen namespace, and logs each freeze and thaw."""
+"""Tells whoever changes a workload or its config in a frozen namespace, and records who freezes."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 
 from cluster.api import Api
 from cluster.resources import NAMESPACES, Resource
 from rules.config.names import FIELD_MANAGER as RELOAD_MANAGER
-from rules.freeze import FROZEN_LABEL, RECORD_ANNOTATION, freeze_of, thaw_command, told
+from rules.freeze import FROZEN_LABEL, RECORD_ANNOTATION, freeze_of, thaw_command, told, with_true_record
 from rules.gate import ungated
 from rules.kube.objects import labels_of
 from rules.marks import FIELD_MANAGER, ROLLOUT_LABEL, template_of
 from webhook.hooks import SYSTEM_NAMESPACES, Hook, namespace_term
+from webhook.patches import patch_between
 from webhook.review import UNRELATED, Review, Verdict
 from webhook.rollouts.hold import WORKLOADS
 from webhook.source_guard import CHANGES_CONTENT, Followers
@@ -37,7 +39,9 @@ def freeze_hooks(
     hook = partial(Hook, mutating=False, operations=["UPDATE"], timeout=2)
     elsewhere = namespace_term("NotIn", [*SYSTEM_NAMESPACES, own_namespace])
     return [
-        hook("freeze", _note, [NAMESPACES], object_selector=_FROZEN, conditions=_FREEZE_CHANGES),
+        hook(
+            "freeze", _note, [NAMESPACES], mutating=True, object_selector=_FROZEN, conditions=_FREEZE_CHANGES
+        ),
         hook(
             "frozen-writes",
             partial(_tell, api, followers),
@@ -49,8 +53,11 @@ def freeze_hooks(
 
 
 async def _note(review: Review) -> Verdict:
-    if freeze := freeze_of(review.object):
-        return Verdict("frozen", freeze)
+    if freeze_of(incoming := review.object or {}):
+        noted = with_true_record(
+            review.old_object or {}, incoming, review.user_info.username, datetime.now(UTC)
+        )
+        return Verdict("frozen", freeze_of(noted), patch_between(incoming, noted))
     return Verdict("thawed", f"it was {freeze_of(review.old_object)}")
 
 

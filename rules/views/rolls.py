@@ -40,7 +40,7 @@ def rolls_of(revisions: Sequence[Revision], actions: Sequence[Action]) -> list[R
         known.pop()
     rolls = []
     for index, revision in enumerate(known):
-        if _has_returned(revision, known[:index]):
+        if has_returned(revision.source, [each.source for each in known[:index]]):
             cause = f"it went back to an earlier revision, with {listed(images_of(revision.data))}"
             rolls.append(Roll(min(map(_created, revision.pods), default=None), cause))
         elif index:
@@ -54,10 +54,10 @@ def rolls_of(revisions: Sequence[Revision], actions: Sequence[Action]) -> list[R
     return rolls[::-1][:_MOST_ROLLS]
 
 
-def _has_returned(revision: Revision, before: Sequence[Revision]) -> bool:
+def has_returned(kept: Json | None, before: Sequence[Json | None]) -> bool:
     """Kubernetes gives it a new number and keeps its time. The ReplicaSet that was undone may be gone."""
-    is_older = any(_created(each.source) > _created(revision.source) for each in before)
-    return is_older or f"{NUMBER}-history" in annotations_of(revision.source)
+    is_older = any(_created(each) > _created(kept) for each in before)
+    return is_older or f"{NUMBER}-history" in annotations_of(kept)
 
 
 def _causes(before: Revision, after: Revision) -> Iterator[str]:

@@ -12,18 +12,19 @@ from rules.config.state import decode_state
 from rules.config.workload import state_text_of
 from rules.kube.objects import (
     Json,
-    annotations_of,
-    decoded,
     is_current,
     labels_of,
     mapping_at,
+    mappings_at,
     name_of,
     namespace_of,
+    uid_of,
 )
-from rules.marks import CANARY_LABEL, is_held, is_paused
+from rules.marks import CANARY_LABEL, images_of, is_held, is_paused
 from rules.release.model.observed import target_of
 from rules.views.history import Row, rows_of
 from rules.views.listing import listing_of
+from rules.views.undos import may_be_undone, undo_time
 from rules.workloads import kind_of
 
 # The reasons of the Events that belong on the timeline, by type of change.
@@ -79,8 +80,12 @@ def timeline(
     workloads: Sequence[Json],
     namespaces: Sequence[Json],
     events: Sequence[Json],
+    revisions: Sequence[Json] = (),
 ) -> list[Change]:
-    """Oldest first. What began earlier is included if it was still going on at `since`."""
+    """Oldest first. What began earlier is included if it was still going on at `since`.
+
+    `revisions` are the ReplicaSets and ControllerRevisions of the workloads that `may_be_undone`.
+    """
     subjects = {(namespace_of(each), name_of(each)): _subject(each) for each in rollouts}
     lasting = [change for each in rollouts for change in _of_rollout(each, since)]
     lasting += filter(None, map(_freeze, namespaces))
@@ -91,7 +96,8 @@ def timeline(
     reloads = [each for each in reloads if not released.carries(each)]
     known = _Index([*lasting, *reloads])
     told = [each for each in told if each.outcome not in ("Reloaded", "Bypassed") or not known.tells_of(each)]
-    return sorted([*lasting, *reloads, *told], key=lambda each: (each.time, each.subject))
+    undos = _undos(workloads, revisions, since)
+    return sorted([*lasting, *reloads, *undos, *told], key=lambda each: (each.time, each.subject))
 
 
 class _Index:
@@ -168,11 +174,11 @@ def _what(row: Row) -> str:
 
 
 def _freeze(namespace: Json) -> Change | None:
-    record = decoded(annotations_of(namespace).get(freeze.RECORD_ANNOTATION), freeze.Freeze)
+    record = freeze.record_of(namespace)
     if not (record and (what := freeze.freeze_of(namespace))):
         return None
     name = name_of(namespace)
-    return Change(_zoned(record.time), "freeze", name, "Namespace", name, what, "Frozen")
+    return Change(_zoned(record.time), "freeze", name, "Namespace", name, what, "Frozen", record.user)
 
 
 def _last_reload(workload: Json) -> Change | None:
@@ -180,16 +186,33 @@ def _last_reload(workload: Json) -> Change | None:
     state = decode_state(state_text_of(workload))
     if not (state and state.last and 0 < state.last.at < 2**35) or CANARY_LABEL in labels_of(workload):
         return None
-    pods = kind_of(workload).counts(workload)
-    if is_held(workload):
-        outcome = "Pending"
-    elif pods.updated < pods.existing or not is_current(workload):
-        outcome = "Paused" if is_paused(workload) else "Rolling"
-    else:
-        outcome = "NotReady" if pods.available < pods.desired else "Reloaded"
     subject = namespace_of(workload), workload["kind"], name_of(workload)
     time = datetime.fromtimestamp(state.last.at, UTC)
-    return Change(time, "reload", *subject, ", ".join(state.last.sources), outcome)
+    return Change(
+        time, "reload", *subject, ", ".join(state.last.sources), _unfinished(workload) or "Reloaded"
+    )
+
+
+def _undos(workloads: Sequence[Json], revisions: Sequence[Json], since: datetime) -> Iterator[Change]:
+    kept: dict[str, list[Json]] = {}
+    for each in revisions:
+        for owner in mappings_at(each, "metadata", "ownerReferences"):
+            kept.setdefault(owner["uid"], []).append(each)
+    for workload in (each for each in workloads if uid_of(each) in kept and may_be_undone(each, since)):
+        if (time := undo_time(workload, kept[uid_of(workload)])) and time >= since:
+            subject = namespace_of(workload), workload["kind"], name_of(workload)
+            outcome = _unfinished(workload) or "RolledBack"
+            yield Change(time, "undo", *subject, ", ".join(images_of(workload)), outcome)
+
+
+def _unfinished(workload: Json) -> str:
+    """Why its template does not simply run."""
+    pods = kind_of(workload).counts(workload)
+    if is_held(workload):
+        return "Pending"
+    if pods.updated < pods.existing or not is_current(workload):
+        return "Paused" if is_paused(workload) else "Rolling"
+    return "NotReady" if pods.available < pods.desired else ""
 
 
 def _of_events(events: Sequence[Json], subjects: dict[tuple[str, str], _Subject]) -> Iterator[Change]:

@@ -1,4 +1,4 @@
-"""Reads what the timeline is made of: one list of each kind, all at once."""
+"""Reads what the timeline is made of: a few lists, all at once."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,13 +8,17 @@ from cluster.api import Api
 from cluster.errors import Forbidden, NotFound
 from cluster.resources import EVENTS, NAMESPACES, ROLLOUTS, Resource, resource_for
 from rules.freeze import FROZEN_LABEL
-from rules.kube.objects import Json
+from rules.kube.objects import Json, mapping_at, namespace_of, uid_of
+from rules.kube.selectors import selector_text
 from rules.views.timeline import timeline
-from rules.workloads import WORKLOAD_KINDS
+from rules.views.undos import may_be_undone
+from rules.workloads import WORKLOAD_KINDS, kind_of
 
 _WORKLOADS = [resource_for(kind.api_version, name) for name, kind in WORKLOAD_KINDS.items()]
 # A selector cannot name the reasons that are wanted. These are most of the rest.
 _ROUTINE = ("ReleaseStarted", "StepPaused", "Promoting", "Promoted")
+# With more workloads than this, one list of a kind is cheaper than one for each.
+_MOST_SELECTED = 20
 _OWN_EVENTS = ",".join(["source=tidegate", *(f"reason!={each}" for each in _ROUTINE)])
 
 
@@ -47,7 +51,7 @@ async def read_timeline(api: Api, namespace: str, since: datetime) -> Json:
             raise NotFound(404, {"message": f"There is no namespace {namespace}."})
         return [found]
 
-    namespaces, events, rollouts, *workloads = await asyncio.gather(
+    namespaces, events, rollouts, *kinds = await asyncio.gather(
         frozen(),
         listed(EVENTS, namespace, fields=_OWN_EVENTS),
         *(listed(each, namespace) for each in (ROLLOUTS, *_WORKLOADS)),
@@ -55,6 +59,23 @@ async def read_timeline(api: Api, namespace: str, since: datetime) -> Json:
     if refused >= {EVENTS, ROLLOUTS, *_WORKLOADS}:
         where = f"namespace {namespace}" if namespace else "all namespaces; choose one"
         raise Forbidden(403, {"message": f"you may not list Rollouts, workloads or Events in {where}."})
-    changes = timeline(since, rollouts, [each for kind in workloads for each in kind], namespaces, events)
+    workloads = [each for kind in kinds for each in kind]
+    lists = _revision_lists([each for each in workloads if may_be_undone(each, since)], namespace)
+    found = await asyncio.gather(*(listed(*each) for each in lists))
+    revisions = {uid_of(each): each for kept in found for each in kept}
+    changes = timeline(since, rollouts, workloads, namespaces, events, list(revisions.values()))
     notes = sorted(f"You may not read {each.plural} here, so changes may be missing." for each in refused)
     return {"version": 1, "since": since, "changes": changes, "notes": notes}
+
+
+def _revision_lists(workloads: Sequence[Json], namespace: str) -> set[tuple[Resource, str, str]]:
+    """The kind, the namespace and the selector of each."""
+    lists = {
+        (
+            resource_for("apps/v1", kind_of(each).revision_kind),
+            namespace_of(each),
+            selector_text(mapping_at(each, "spec", "selector")),
+        )
+        for each in workloads
+    }
+    return lists if len(lists) <= _MOST_SELECTED else {(kind, namespace, "") for kind, _, _ in lists}

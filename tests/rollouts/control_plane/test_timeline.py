@@ -1,9 +1,14 @@
 """Who applied a release, on a real API server."""
 
 import json
+from datetime import UTC, datetime
 
 from rules.api.status import status_of
+from rules.freeze import FROZEN_LABEL
+from rules.kube.objects import name_of
+from rules.kube.timestamps import timestamp
 from rules.marks import FIELD_MANAGER
+from tests.reload.objects import workload
 from tests.rollouts.site import rollout
 from tests.support import eventually
 
@@ -40,3 +45,38 @@ def test_the_timeline_names_who_applied_and_nobody_can_rewrite_that(site):
     ]
     assert answer["notes"] == []
     assert "ada (apply)" in site.command("history", "web").stdout
+
+
+def test_the_timeline_has_undos_with_no_rollout_and_who_froze_by_the_label(site):
+    def listed():
+        done = site.plane.tidegate("changes", "-n", site.namespace, "-o", "json")
+        assert done.returncode == 0, done.stderr
+        return sorted(
+            (each["type"], each["name"], each["user"]) for each in json.loads(done.stdout)["changes"]
+        )
+
+    def revisions(kind, name):
+        return [each for each in site.get(kind, "") if name_of(each).startswith(name)]
+
+    kinds = {"undone": "ReplicaSet", "changed": "ReplicaSet", "set": "ControllerRevision"}
+    apps = [workload(name, annotations={}, replicas=0) for name in kinds]
+    apps[-1]["kind"] = "StatefulSet"
+    site.kubectl.apply(*apps)
+    for count, image in enumerate(("app:2", "app:3", None), 1):
+        eventually(
+            lambda count=count: all(len(revisions(kind, name)) == count for name, kind in kinds.items())
+        )
+        if image:
+            # Kubernetes' times are whole seconds, and only they tell a ControllerRevision that came back.
+            made = max(
+                each["metadata"]["creationTimestamp"] for each in revisions("ControllerRevision", "set")
+            )
+            eventually(lambda made=made: timestamp(datetime.now(UTC)) > made)
+            site.kubectl("set", "image", "deploy/undone", "deploy/changed", "statefulset/set", f"*={image}")
+    assert listed() == []
+
+    site.kubectl("rollout", "undo", "deploy/undone", "statefulset/set")
+    flags = ["--as=ada", "--as-group=system:masters"]
+    site.kubectl("label", "namespace", site.namespace, f"{FROZEN_LABEL}=true", *flags)
+    expected = [("freeze", site.namespace, "ada"), ("undo", "set", ""), ("undo", "undone", "")]
+    eventually(lambda: listed() == expected)

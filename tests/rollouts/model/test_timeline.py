@@ -1,6 +1,6 @@
 """The timeline, who applied, and the series of a Rollout, on statuses that the engine wrote."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
@@ -11,12 +11,14 @@ from controller.rollouts.gauge import RolloutGauge
 from rules.api.analysis import Verdict
 from rules.config.names import HASH
 from rules.config.state import LastRoll, ReloadState, encode_state
-from rules.freeze import Freeze, marking
+from rules.freeze import FROZEN_LABEL, Freeze, marking, record_of, with_true_record
 from rules.kube.objects import clone, with_value
 from rules.kube.timestamps import timestamp
 from rules.release.status.history import MOST_APPLIES, note_applier
 from rules.views.gauge import series_of
+from rules.views.summary import summarise
 from rules.views.timeline import timeline
+from rules.views.undos import undo_time
 from tests.compatibility.test_stored_reload import STATE
 from tests.rollouts.model.test_aftermath import measure
 from tests.rollouts.model.test_offers import edit, history, press, stepping, undone
@@ -172,7 +174,7 @@ def test_reloads_guards_and_freezes_come_once_each_and_in_order():
         ("guard", "Deployment", "web", "ChangeWaits"),
         ("freeze", "Namespace", cluster.namespace, "Frozen"),
     ]
-    assert found[1].what == "configmap/app" and found[3].user == ""
+    assert found[1].what == "configmap/app" and found[3].user == "ada"
 
 
 def test_a_reload_that_became_a_release_is_shown_as_that_alone():
@@ -218,3 +220,64 @@ def test_a_rollout_has_one_series_with_the_nearest_team_until_it_goes():
         assert teams() == [team]
     gauge.show(("shop", "web"), None)
     assert teams() == []
+
+
+def test_status_names_the_state_and_keeps_kruises_phase_for_programs():
+    aborted = stepping()
+    press(aborted, "abort")
+    for cluster, state in ((aborted, "Aborted"), (installed("Deployment"), "UpToDate")):
+        summary = summarise(cluster.get("Rollout"), cluster.get("Deployment"))
+        assert summary.phase == "Healthy" and f"/web: {state}, " in summary.lines()[0]
+
+
+THEN, NOW = datetime(2030, 1, 1, tzinfo=UTC), datetime(2030, 1, 2, tzinfo=UTC)
+
+
+def namespace_with(record, label="true"):
+    namespace = marking(record)
+    namespace["metadata"]["labels"] = {FROZEN_LABEL: label}
+    return namespace if record else {"metadata": {"labels": {FROZEN_LABEL: label}}}
+
+
+@pytest.mark.parametrize(
+    ("was_frozen", "stored", "asked", "expected"),
+    [
+        (False, None, ("sale", "bob"), ("sale", "ada", NOW)),
+        (False, None, None, ("", "ada", NOW)),
+        (False, ("old", "bob"), ("old", "bob"), ("", "ada", NOW)),
+        (True, ("sale", "bob"), ("sale", "eve"), ("sale", "bob", THEN)),
+        (True, ("sale", "bob"), None, ("sale", "bob", THEN)),
+        (True, ("sale", "bob"), ("outage", "bob"), ("outage", "ada", NOW)),
+    ],
+)
+def test_a_freeze_is_laid_to_whoever_wrote_it(was_frozen, stored, asked, expected):
+    before, after = (each and Freeze(1, *each, THEN) for each in (stored, asked))
+    before = namespace_with(before, str(was_frozen).lower())
+    noted = with_true_record(before, namespace_with(after), "ada", NOW)
+    assert record_of(noted) == Freeze(1, *expected)
+    assert with_true_record(before, noted, "ada", NOW) == noted
+
+
+@pytest.mark.parametrize(
+    ("edited", "scaled", "expected"),
+    [(50, 70, 50), (10, 70, 70), (50, 900, 50), (900, 900, 75)],
+    ids=["its own write", "it only removed fields", "scaled since", "its writer has written since"],
+)
+def test_an_undo_with_no_rollout_is_dated_by_the_best_trace(edited, scaled, expected):
+    def at(seconds):
+        return timestamp(THEN + timedelta(seconds=seconds))
+
+    def revision(number, made):
+        return {
+            "revision": number,
+            "metadata": {"creationTimestamp": at(made), "managedFields": [{"time": at(scaled)}]},
+        }
+
+    workload = {
+        "metadata": {
+            "managedFields": [{"time": at(edited), "fieldsV1": {"f:spec": {"f:template": {"f:spec": {}}}}}]
+        },
+        "status": {"conditions": [{"type": "Progressing", "lastUpdateTime": at(75)}]},
+    }
+    assert timestamp(undo_time(workload, [revision(3, 0), revision(2, 10)])) == at(expected)
+    assert undo_time(workload, [revision(1, 0), revision(2, 10)]) is None
