@@ -46,14 +46,15 @@ def demo(
                     scene.play(Stage(plane))
                 say("\nEverything happened as described.", "bold green")
                 if keep:
-                    _stay(plane.kubeconfig, plane.programs, plane.audit_log, server.log)
+                    _stay(plane.kubeconfig, plane.programs, plane.audit_log, server.log, server.metrics_url)
 
 
-def _stay(kubeconfig: Path, programs: Path, audit_log: Path, server_log: Path) -> None:
+def _stay(kubeconfig: Path, programs: Path, audit_log: Path, server_log: Path, metrics_url: str) -> None:
     say("\nThe cluster is still running. In another terminal:\n")
     say(f"export KUBECONFIG={kubeconfig}")
     say(f'export PATH={Path(sys.executable).parent}:{programs}:"$PATH"')
     say(f"tidegate audit --follow {audit_log}")
+    say(f"curl {metrics_url}/metrics")
     say(f"\nTidegate's log is {server_log}. Pods are marked ready, but no container runs.")
     try:
         say("Ctrl-C here stops and removes everything.")

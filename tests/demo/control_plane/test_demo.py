@@ -7,10 +7,11 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support import ROOT, eventually
+from tests.support import ROOT, eventually, metric
 from tidegate.sandbox.programs import ensure_programs
 
 pytestmark = pytest.mark.usefixtures("plane_slot")
@@ -63,6 +64,8 @@ def test_the_demo_plays_every_scene_and_keeps_a_cluster_until_ctrl_c(installed, 
                 [ensure_programs() / "kubectl", f"--kubeconfig={kubeconfig}", "get", "deploy/web"], check=True
             )
             assert len(processes_in(tmp_path)) == 5
+            printed = SimpleNamespace(metrics_url=re.search(r"curl (http://127.0.0.1:\d+)/metrics", shown)[1])
+            assert metric(printed, "tidegate_reloads_total") > 0
         finally:
             demo.send_signal(signal.SIGINT)
         assert demo.stdout.read().endswith("Stopping\n")
