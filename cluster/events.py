@@ -37,6 +37,8 @@ class Recorder:
 
     def __init__(self, api: Api) -> None:
         self.listeners: list[Callable[[Action, Json], None]] = []
+        # Whether a namespace is being deleted.
+        self.is_going: Callable[[str], bool] = lambda _: False
         self._api = api
         self._unsent: deque[Json] = deque(maxlen=10_000)
         self._sender: asyncio.Task[None] | None = None
@@ -61,7 +63,12 @@ class Recorder:
         if once and self._is_repeat((metadata.get("uid"), action)):
             return
         where = {"kind": action.kind, "namespace": action.namespace, "name": action.name}
-        (log.warning if warning else log.info)("action", reason=reason, message=message, **where, **fields)
+        # Its objects go one by one, which alarms nobody. The API server takes no Event there either.
+        is_expected = warning and self.is_going(action.namespace)
+        tell = log.warning if warning and not is_expected else log.info
+        tell("action", reason=reason, message=message, **where, **fields)
+        if is_expected:
+            return
         self._unsent.append(
             _event(action, {"apiVersion": obj["apiVersion"], "uid": metadata.get("uid"), **where})
         )

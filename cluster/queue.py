@@ -8,12 +8,14 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from cluster.backoff import backoff
-from cluster.errors import ClusterError, Conflict
+from cluster.errors import ApiError, ClusterError, Conflict, NotFound
 
 K = TypeVar("K", bound=Hashable)
 
 _DEPTH = Gauge("tidegate_queue_depth", "Keys that are due and wait for a worker.", ["queue"])
 _RECONCILES = Counter("tidegate_reconciles_total", "Reconciler runs by result.", ["queue", "result"])
+# An object that has just gone is soon gone from the cache too.
+_TRIES_FOR_THE_CACHE = 3
 log = structlog.get_logger()
 
 
@@ -77,11 +79,10 @@ class WorkQueue(Generic[K]):
     async def _attempt(self, key: K) -> float | None:
         try:
             again = await self._reconcile(key)
-        except Conflict:
-            result = "conflict"
         except ClusterError as error:
-            result = "error"
-            log.warning("reconcile failed", queue=self._name, key=key, error=str(error))
+            result = "conflict" if _is_race(error, self._failures.get(key, 0)) else "error"
+            if result == "error":
+                log.warning("reconcile failed", queue=self._name, key=key, error=str(error))
         except Exception:
             result = "error"
             log.exception("reconcile failed", queue=self._name, key=key)
@@ -92,3 +93,10 @@ class WorkQueue(Generic[K]):
         _RECONCILES.labels(self._name, result).inc()
         self._failures[key] = self._failures.get(key, 0) + 1
         return backoff(self._failures[key], 0.05, 60)
+
+
+def _is_race(error: ClusterError, failures: int) -> bool:
+    """Whether somebody else has changed or deleted something first."""
+    if isinstance(error, NotFound):
+        return failures < _TRIES_FOR_THE_CACHE
+    return isinstance(error, Conflict) or (isinstance(error, ApiError) and error.namespace_terminating)

@@ -1,23 +1,28 @@
 """Says what a write to a followed ConfigMap or Secret will do, and may refuse one that would break pods."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from certs.hash_key import KeyKeeper
 from cluster.api import Api
+from cluster.errors import ClusterError
 from cluster.resources import CONFIG_MAPS, NAMESPACES, SECRETS
+from rules.config.kinds import JOB
 from rules.config.names import SNAPSHOT_OF
 from rules.config.options import Options
 from rules.config.sources import read_source
 from rules.config.workload import Workload
-from rules.kube.objects import is_deleted
-from rules.reload.source_guard import impact_of, is_guarded
+from rules.kube.objects import Json, is_deleted
+from rules.reload.jobs import why_not_recreated
+from rules.reload.source_guard import Impact, impact_of, is_guarded
 from webhook.hooks import Hook
 from webhook.reload_scope import covered_namespaces
 from webhook.review import Review, Verdict
 
 _MOST_LIVE_READS = 32
+_LIST_SECONDS = 1.5
 CHANGES_CONTENT = " || ".join(
     [
         "request.operation != 'UPDATE'",
@@ -42,6 +47,8 @@ class SourceGuard:
     keeper: KeyKeeper
     options: Options
     deny: bool
+    # What a Job in that namespace must not own, if it is to be run again.
+    ownable: Callable[[str], Awaitable[list[Json]]]
 
     def hook(self) -> Hook:
         return Hook(
@@ -76,7 +83,21 @@ class SourceGuard:
             impact = impact_of(source, before, after, confirmed, self.keeper.key)
             if impact.broken:
                 return Verdict("denied", impact.breaks, denial=impact.refusal, code=403)
-        warnings = [impact.rolls] * bool(impact.rolled) + [impact.breaks] * bool(impact.broken)
+        impact, refusals = await self._without_refused_jobs(impact, review.namespace)
+        warnings = [impact.rolls] * bool(impact.rolled) + refusals + [impact.breaks] * bool(impact.broken)
         if not warnings:
             return Verdict("passed", "no workload is affected")
         return Verdict("warned", "; ".join(warnings), warnings=warnings)
+
+    async def _without_refused_jobs(self, impact: Impact, namespace: str) -> tuple[Impact, list[str]]:
+        if not (jobs := [each for each in impact.rolled if each.kind is JOB]):
+            return impact, []
+        try:
+            async with asyncio.timeout(_LIST_SECONDS):
+                objects = await self.ownable(namespace)
+        except (ClusterError, TimeoutError):
+            return impact, [f"{impact.source}: a Job is not run again if it owns other objects"]
+        refused = {each.name: why for each in jobs if (why := why_not_recreated(each.uid, objects))}
+        rolled = [each for each in impact.rolled if not (each.kind is JOB and each.name in refused)]
+        told = [f"{impact.source}: Job {name} will not be run again: {why}" for name, why in refused.items()]
+        return replace(impact, rolled=rolled), told

@@ -19,7 +19,7 @@ from cluster.informer import Informer, Key
 from cluster.own_secret import OWN_LABELS, data_of, encoded
 from cluster.queue import WorkQueue
 from cluster.resources import CONFIG_MAPS, JOBS, PODS, SECRETS, SERVICES, resource_for
-from controller.reload.announcing import announce
+from controller.reload.announcing import announce, count_reload
 from rules.config.intent import read_intent
 from rules.config.kinds import JOB
 from rules.config.options import Options
@@ -49,10 +49,15 @@ async def waiting_jobs(api: Api, own_namespace: str) -> dict[str, JobIntent]:
     }
 
 
-async def obstacle_to(api: Api, job: Workload, options: Options) -> str:
+async def ownable(api: Api, options: Options, namespace: str) -> list[Json]:
+    """The objects that keep a Job which owns them from being created again."""
     kinds = [each for each in _OWNED_KINDS if each.kind.lower() not in options.skip_kinds]
-    lists = await asyncio.gather(*(api.list(kind, job.namespace) for kind in kinds))
-    return why_not_recreated(job.uid, (each for found in lists for each in found))
+    lists = await asyncio.gather(*(api.list(kind, namespace) for kind in kinds))
+    return [each for found in lists for each in found]
+
+
+async def obstacle_to(api: Api, job: Workload, options: Options) -> str:
+    return why_not_recreated(job.uid, await ownable(api, options, job.namespace))
 
 
 class JobRecreator:
@@ -190,6 +195,7 @@ class JobRecreator:
             log.info("job not created again: its namespace is gone", namespace=namespace, name=name)
             return
         created = read_workload(job, JOB, namespace, read_intent(job, JOB, self._options)[0])
+        count_reload(JOB.name)
         announce(self._recorder, created, job, intent.marks)
         await self._hand_back(intent)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cluster.api import Api
 from cluster.errors import ApiError, Conflict, NotFound
 from cluster.events import Recorder
-from controller.reload.announcing import announce
+from controller.reload.announcing import ReloadCounter, announce
 from controller.reload.copies import CopyStore
 from controller.reload.follow_ups import run_follow_up
 from controller.reload.history import History
@@ -41,8 +41,15 @@ class Writer(Protocol):
 
 class ClusterWriter:
     def __init__(
-        self, api: Api, recorder: Recorder, jobs: JobRecreator, copies: CopyStore, history: History
+        self,
+        api: Api,
+        recorder: Recorder,
+        jobs: JobRecreator,
+        copies: CopyStore,
+        history: History,
+        counter: ReloadCounter,
     ) -> None:
+        self._counter = counter
         self._history = history
         self._api = api
         self._recorder = recorder
@@ -71,6 +78,7 @@ class ClusterWriter:
             surplus = await self._history.surplus(workload, marks.stamp)
             await self._history.give_up(workload, (each for each in surplus if each.stamp != workload.stamp))
         stored = await self._patch(workload, marks)
+        self._counter.count(workload, stored, to_stable=to_stable)
         announce(self._recorder, workload, stored, marks, to_stable=to_stable)
         with self._keeping_history(workload):
             # Until now, Kubernetes would have given the present revision its number back.

@@ -369,6 +369,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - persistentvolumeclaims
+  - services
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
   - configmaps
   - secrets
   verbs:

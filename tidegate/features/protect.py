@@ -19,6 +19,7 @@ from controller.protect.survey import RIVALS
 from rules.protect.choice import is_served
 from tidegate.features import reload
 from tidegate.features.feature import Feature, NoSettings, Permission, Runtime, Work, may, run_all
+from tidegate.features.namespaces import expect_deletions
 from webhook.breakage import ROUTES, Breakage
 from webhook.hooks import Hook
 from webhook.lost_sources import LostSources
@@ -46,6 +47,7 @@ def _hooks(runtime: Runtime, _: NoSettings) -> list[Hook]:
 def _controller(runtime: Runtime, _: NoSettings) -> Work:
     if reload.RELEASES not in runtime.enabled:
         return partial(run_all, [])
+    expect_deletions(runtime)
     protector = Protector(runtime.cache, runtime.recorder, _covers(runtime))
     return partial(run_all, [protector.run, Renames(runtime.cache, runtime.recorder).run])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
@@ -12,9 +13,10 @@ from cluster.own_secret import OWN_LABELS
 from cluster.queue import WorkQueue
 from cluster.resources import CONFIG_MAPS
 from cluster.sources import SourceReader
+from controller.reload.announcing import ReloadCounter
 from controller.reload.copies import CopyStore
 from controller.reload.history import History
-from controller.reload.jobs import JobRecreator
+from controller.reload.jobs import JobRecreator, ownable
 from controller.reload.pending import PendingConfig
 from controller.reload.reconciler import Reloader
 from controller.reload.releases import Releases
@@ -31,6 +33,7 @@ from rules.kube.selectors import parse_selector
 from rules.reload.pacing import Pace
 from tidegate.features.feature import BOTH_HALVES, Feature, Permission, Runtime, Work, run_all
 from tidegate.features.freeze import freezes
+from tidegate.features.namespaces import expect_deletions
 from tidegate.settings import dns_label, duration, flag, items, number, one_of, parsed
 from webhook.freeze import freeze_hooks
 from webhook.hooks import SYSTEM_NAMESPACES, Hook
@@ -169,7 +172,8 @@ def _hooks(runtime: Runtime, settings: ReloadSettings) -> list[Hook]:
     hooks = [seeing_no_gate(seeing_stored_templates(reload.hook(), api, runtime.settings.namespace))]
     if settings.guard_sources != "off" and not observe:
         workloads, deny = _workloads(runtime, shared.options), settings.guard_sources == "deny"
-        hooks.append(SourceGuard(api, workloads, shared.keeper, shared.options, deny).hook())
+        owned = partial(ownable, api, shared.options)
+        hooks.append(SourceGuard(api, workloads, shared.keeper, shared.options, deny, owned).hook())
     if not observe:
         sources = [SOURCE_RESOURCES[kind] for kind in shared.sources.informers]
         hooks += freeze_hooks(api, runtime.settings.namespace, sources, _workloads(runtime, shared.options))
@@ -181,12 +185,14 @@ def _controller(runtime: Runtime, settings: ReloadSettings) -> Work:
     api = runtime.leader_api.managed_by(FIELD_MANAGER)
     workloads = _workloads(runtime, shared.options)
     history = History(api)
+    expect_deletions(runtime)
     work: list[Work] = []
     writer: Writer = Observer()
     if not runtime.settings.observe:
         jobs = JobRecreator(api, own_namespace, runtime.recorder, shared.options)
         runtime.watch(jobs.follow_intents(runtime.cache))
-        writer = ClusterWriter(api, runtime.recorder, jobs, copy_store(runtime, runtime.leader_api), history)
+        copies, counter = copy_store(runtime, runtime.leader_api), ReloadCounter(freezes(runtime))
+        writer = ClusterWriter(api, runtime.recorder, jobs, copies, history, counter)
         work += [jobs.queue.run, lambda: _publish(api, own_namespace, shared.options)]
     pace = Pace(settings.settle, settings.max_wait, settings.flap_limit, settings.flap_backoff)
     # Nothing rolls under --observe, so no slot would ever come free.
@@ -268,7 +274,7 @@ FEATURE: Feature[ReloadSettings] = Feature(
         Permission(["webhook"], "apps", ["replicasets", "controllerrevisions"], ["list"]),
         Permission(["controller"], "apps", ["replicasets", "controllerrevisions"], ["list", "patch"]),
         Permission(["controller"], "", ["pods"], ["list", "delete"]),
-        Permission(["controller"], "", ["persistentvolumeclaims", "services"], ["list"]),
+        Permission(BOTH_HALVES, "", ["persistentvolumeclaims", "services"], ["list"]),
         Permission(["controller"], "batch", ["cronjobs/status"], ["patch"]),
         Permission(["controller"], "batch", ["cronjobs"], ["get"]),
         Permission(["controller"], "batch", ["jobs"], ["get", "create", "delete"]),

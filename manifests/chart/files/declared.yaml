@@ -403,6 +403,9 @@ features:
         - apiGroups: [apps]
           resources: [replicasets, controllerrevisions]
           verbs: [list]
+        - apiGroups: ['']
+          resources: [persistentvolumeclaims, services]
+          verbs: [list]
         own:
         - apiGroups: ['']
           resources: [secrets]

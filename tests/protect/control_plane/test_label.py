@@ -5,6 +5,7 @@ import json
 from rules.kube.objects import annotations_of, dig, labels_of, with_value
 from tests.protect.namespaces import policy
 from tests.protect.site import MADE
+from tests.reload.objects import env_from, workload
 from tests.rollouts import builders
 from tests.rollouts.site import FIFTH, deployment, rollout
 from tests.support import eventually
@@ -111,3 +112,15 @@ def test_a_written_rollout_takes_what_it_leaves_out_and_a_bad_policy_is_refused(
     shop.install(written)
     shop.release()
     assert shop.canary_share == 30
+
+
+def test_a_protected_namespace_is_deleted_with_no_warning_in_the_log(shop, server):
+    shop.set_policy(FIFTH)
+    idle = [workload(f"idle-{n}", env_from("configmap/web"), {}, replicas=1) for n in range(3)]
+    shop.protect(config("1"), configured(), builders.service(), builders.http_route(), *idle)
+    shop.release()
+    earlier = len(server.log_lines())
+    shop.plane.kubectl("delete", "namespace", shop.namespace, "--timeout=120s")
+    lines = [each for each in server.log_lines()[earlier:] if shop.namespace in str(each)]
+    assert "was withdrawn" in str(lines)
+    assert [each for each in lines if each["level"] != "info"] == []

@@ -84,9 +84,8 @@ def test_a_freeze_holds_releases_and_reloads_but_no_undo(site):
     assert "is frozen" in tidegate("freeze", "--reason", "sale")
     assert "(sale): this change to Deployment web waits" in site.set_image("web:3").stderr
     assert wait_for(site, "web", "Frozen").release is None
-    assert "(sale)" in tidegate("rollout", "status", "web") and "(sale)" in tidegate(
-        "explain", "deploy/plain"
-    )
+    shown = tidegate("rollout", "status", "web")
+    assert "/web: Frozen, " in shown and "(sale)" in shown and "(sale)" in tidegate("explain", "deploy/plain")
     tidegate("rollout", "undo", "web", "--to-revision=1")
     eventually(lambda: site.serves("web:1") and not site.status.release)
 
@@ -128,3 +127,21 @@ def test_a_freeze_of_all_namespaces_shows_everywhere_and_keeps_a_teams_reason(pl
             == ["frozen", "thawed"]
         )
     )
+
+
+@pytest.mark.alone
+def test_reloads_that_a_freeze_holds_count_once_and_only_at_the_thaw(site, server):
+    def reloads():
+        return metric(server, "tidegate_reloads_total", kind="Deployment")
+
+    install(site, plan("web"))
+    before = reloads()
+    site.plane.tidegate("freeze", "--reason=sale", "-n", site.namespace)
+    eventually(lambda: metric(server, "tidegate_frozen_namespaces") > 0)
+    for count, value in enumerate("23", 1):
+        site.kubectl.apply(config_map("shared", {"n": value}))
+        eventually(lambda count=count: len(site.wait_for_event("ReloadHeld")) == count)
+    assert reloads() == before
+    site.plane.tidegate("thaw", "-n", site.namespace)
+    eventually(lambda: site.status.last_outcome == "Promoted")
+    assert reloads() == before + 1

@@ -35,3 +35,21 @@ def test_a_write_is_foretold_a_breaking_one_is_refused_and_a_namespace_still_goe
     plane.kubectl("delete", "namespace", kubectl.namespace, "--wait=false")
     eventually(lambda: kubectl.get("configmaps")["items"] == [])
     assert all(line["decision"] != "denied" for line in server.log_lines("admission")[earlier:])
+
+
+def test_a_job_that_owns_something_is_not_said_to_roll(serve, kubectl):
+    serve(*FLAGS)
+    jobs = [workload(name, env_from("configmap/web"), kind="Job") for name in ("owner", "free")]
+    kubectl.apply(config_map("web", {"n": "1"}), *jobs)
+    owned, uid = config_map("kept", {}), kubectl.get("job/owner")["metadata"]["uid"]
+    owned["metadata"]["ownerReferences"] = [
+        {"apiVersion": "batch/v1", "kind": "Job", "name": "owner", "uid": uid}
+    ]
+    kubectl.apply(owned)
+
+    def is_foretold():
+        told = kubectl.send("apply", "--dry-run=server", objects=[config_map("web", {"n": "2"})]).stderr
+        assert "this will roll 1 workload: Job free\n" in told
+        return "Job owner will not be run again: the Job owns ConfigMap kept" in told
+
+    eventually(is_foretold)
