@@ -1,10 +1,12 @@
 """`make bench ARGS="--reloader PATH --wave PATH"`"""
 
 import argparse
+import inspect
 import os
 import platform
 import re
 import sys
+from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +15,7 @@ import uvloop
 
 from benchmarks import (
     analysis,
+    commands,
     fan_out,
     harm,
     helm_upgrades,
@@ -29,11 +32,13 @@ from benchmarks import (
     upgrades,
 )
 from benchmarks.contenders import Build, Peers
+from benchmarks.results import Row
 from tidegate.errors import Failure
 from tidegate.sandbox.programs import ensure_programs
 from tidegate.terminal import print_table, say
 
-_MEASURES = {
+_Measure = Callable[..., Coroutine[None, None, list[Row]]]
+_MEASURES: dict[str, _Measure] = {
     "throughput": throughput.measure,
     "latency": latency.measure,
     "pod-creation": pod_creation.measure,
@@ -48,12 +53,24 @@ _MEASURES = {
     "release-abort": release_comparison.abort,
     "release-memory": release_comparison.memory,
     "protect": protect.measure,
+    "commands": commands.measure,
     "scale": scale.measure,
     "soak": soak.measure,
     "helm-upgrades": helm_upgrades.measure,
     "harm": harm.measure,
     "analysis": analysis.measure,
 }
+# Each is a flag, and is given to the measures that have a parameter of that name.
+_SIZES = {
+    "workloads": "how many",
+    "idle_seconds": "how long it rests",
+    "churn_seconds": "how long the churn lasts",
+    "runs": "how often each is timed",
+}
+
+
+def _takes(measure: _Measure, size: str) -> bool:
+    return size in inspect.signature(measure).parameters
 
 
 def _program(text: str) -> Path:
@@ -91,13 +108,16 @@ def main() -> int:
     parser.add_argument(
         "--case", choices=helm_upgrades.CASES, action="append", help="of helm-upgrades, run this case alone"
     )
-    parser.add_argument("--workloads", type=_count, default=protect.WORKLOADS, help="of protect, how many")
-    parser.add_argument(
-        "--idle-seconds", type=_count, default=protect.IDLE_SECONDS, help="of protect, how long it rests"
-    )
+    for name, meaning in _SIZES.items():
+        takers = ", ".join(each for each, measure in _MEASURES.items() if _takes(measure, name))
+        parser.add_argument(f"--{name.replace('_', '-')}", type=_count, help=f"of {takers}: {meaning}")
     args = parser.parse_args()
-    measures = _MEASURES | {"helm-upgrades": partial(helm_upgrades.measure, names=args.case or ())}
-    measures["protect"] = partial(protect.measure, workloads=args.workloads, idle_seconds=args.idle_seconds)
+    sizes = {name: value for name in _SIZES if (value := getattr(args, name))}
+    measures = {
+        name: partial(measure, **{size: value for size, value in sizes.items() if _takes(measure, size)})
+        for name, measure in _MEASURES.items()
+    }
+    measures["helm-upgrades"] = partial(measures["helm-upgrades"], names=args.case or ())
     peers = Peers(args.reloader, args.wave, args.argo_rollouts, args.flagger, args.kruise_rollouts)
     say(_machine())
     failed = False

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from statistics import median
 from typing import TypeVar
 
@@ -124,9 +125,9 @@ async def abort(peers: Peers) -> list[Row]:
     return [*_ratios("from an abort to the restored route", medians, "ms"), *ranges]
 
 
-async def _megabytes(releaser: Releaser) -> float:
+async def _megabytes(workloads: int, releaser: Releaser) -> float:
     # A minute is Flagger's default interval.
-    names, plan = apps.names(_ROLLOUTS), Plan(replicas=1, pause_seconds=60)
+    names, plan = apps.names(workloads), Plan(replicas=1, pause_seconds=60)
     async with arena(workloads=True) as here:
         await releaser.create_apps(here, names, plan)
         async with releaser.running(here, throttled=False):
@@ -138,5 +139,6 @@ async def _megabytes(releaser: Releaser) -> float:
             return peak_megabytes(process)
 
 
-async def memory(peers: Peers) -> list[Row]:
-    return _ratios(f"peak memory with {_ROLLOUTS:,} Rollouts", await _of_each(peers, _megabytes), "MB")
+async def memory(peers: Peers, workloads: int = _ROLLOUTS) -> list[Row]:
+    found = await _of_each(peers, partial(_megabytes, workloads))
+    return _ratios(f"peak memory with {workloads:,} Rollouts", found, "MB")
