@@ -62,7 +62,6 @@ _PAUSED = {
     "rollout status deploy/{app}": "rollout status --watch=false deploy/{app}",
     "rollout check deploy/{app}": "",
     "rollout history deploy/{app}": "rollout history deploy/{app}",
-    "explain deploy/{app} --diff": "rollout history deploy/{app}",
     "changes": "events",
 }
 _ABORT, _RETRY, _APPROVE, _UNDO, _RESTART = (

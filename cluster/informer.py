@@ -75,6 +75,9 @@ class Informer(Generic[T]):
     def keys_by(self, index: str, value: Hashable) -> list[Key]:
         return list(self._indexes[index][1].get(value))
 
+    def count_by(self, index: str, value: Hashable) -> int:
+        return len(self._indexes[index][1].get(value))
+
     def by(self, index: str, value: Hashable) -> list[T]:
         return [self.items[key] for key in sorted(self.keys_by(index, value))]
 

@@ -124,6 +124,6 @@ async def live_leader(api: Api, namespace: str) -> str:
             return str(holder)
         if time.monotonic() > deadline:
             break
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(0.15)
         spec = dig(await api.find(LEASES, namespace, LEASE_NAME), "spec")
     return ""

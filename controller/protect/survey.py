@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -63,8 +63,11 @@ class Survey:
             for kind, resource in WORKLOAD_RESOURCES.items()
         }
         self.services: Informer[facts.ServiceFacts] = following(
-            SERVICES, facts.service_facts, lambda each: [*each.selector, each.mark]
+            SERVICES, facts.service_facts, lambda each: [each.selector, each.mark]
         )
+        # How many Services select by each set of keys. One label may be in every selector of a namespace.
+        self._selector_keys = Counter[tuple[str, ...]]()
+        self.services.subscribe(self._count_selector_keys)
         self.routes: list[Informer[facts.RouteFacts]] = [
             following(resource, facts.route_facts, lambda each: each.names)
             for resource in dict.fromkeys(ROUTE_RESOURCES.values())
@@ -73,7 +76,7 @@ class Survey:
             following(resource, facts.rollout_facts, lambda each: [each.workload, each.service])
             for resource in (ROLLOUTS, *RIVALS)
         ]
-        self._lists: dict[tuple[RelatedKind, str], tuple[float, Sequence[Json]]] = {}
+        self._lists: dict[tuple[RelatedKind, str], Sequence[Json]] = {}
         self._listing = asyncio.Lock()
 
     @property
@@ -108,9 +111,8 @@ class Survey:
         """Those whose pods have all of these labels."""
         found = []
         for kind, informer in self.workloads.items():
-            narrowest = min(
-                (informer.keys_by("term", (namespace, each)) for each in labels or [None]), key=len
-            )
+            terms = [(namespace, each) for each in labels or [None]]
+            narrowest = informer.keys_by("term", min(terms, key=partial(informer.count_by, "term")))
             fitting = (key for key in narrowest if set(labels) <= set(informer.items[key].pod_labels))
             found += [(namespace, kind, key[1]) for key in fitting]
         return sorted(found)
@@ -182,9 +184,19 @@ class Survey:
     def _services_of(self, namespace: str, workload: WorkloadFacts) -> dict[str, Pairs]:
         """A marked one counts whatever it selects: its selector may be moving with the pods' labels."""
         labels, mark = set(workload.pod_labels), rollout_name(workload.kind, workload.name)
-        near = {name for term in (*labels, mark) for name in self.services.keys_by("term", (namespace, term))}
+        values = dict(labels)
+        fitting = (keys for keys in self._selector_keys if all(key in values for key in keys))
+        terms = [mark, *(tuple((key, values[key]) for key in keys) for keys in fitting)]
+        near = {name for term in terms for name in self.services.keys_by("term", (namespace, term))}
         services = ((name[1], self.services.items[name]) for name in near)
         return {name: each.selector for name, each in services if each.mark == mark or each.selects(labels)}
+
+    def _count_selector_keys(self, _: Key, *states: facts.ServiceFacts | None) -> None:
+        for change, service in zip((-1, 1), states, strict=True):
+            if service and (keys := tuple(key for key, _ in service.selector)):
+                self._selector_keys[keys] += change
+                if not self._selector_keys[keys]:
+                    del self._selector_keys[keys]
 
     def forget_lists(self) -> None:
         self._lists = {}
@@ -199,16 +211,16 @@ class Survey:
         return [obj for found in lists for obj in found]
 
     async def _listed(self, api: Api, kind: RelatedKind, namespace: str) -> Sequence[Json]:
-        now = time.monotonic()
-        self._lists = {key: each for key, each in self._lists.items() if now < each[0]}
         if (kept := self._lists.get((kind, namespace))) is None:
-            kept = now + _LISTS_SECONDS, ()
+            kept = ()
             # A kind that is not installed, or may not be read, does not stop a release either.
             with contextlib.suppress(ApiError):
-                resource = resource_for(kind.api_version, kind.kind)
-                kept = kept[0], await api.list(resource, namespace, labels=kind.labels)
+                kept = await api.list(
+                    resource_for(kind.api_version, kind.kind), namespace, labels=kind.labels
+                )
             self._lists[kind, namespace] = kept
-        return kept[1]
+            asyncio.get_running_loop().call_later(_LISTS_SECONDS, self._lists.pop, (kind, namespace), None)
+        return kept
 
 
 def _under(

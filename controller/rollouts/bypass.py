@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cluster.api import Api
 from cluster.events import Recorder
 from cluster.resources import ROLLOUTS, TRAFFIC_ROUTINGS, resource_for
+from controller.rollouts.naming import by_workload
 from controller.rollouts.stand_in import StandIn, shared_routing_of
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
 from rules.api.shared_routing import shared_by
@@ -51,9 +52,11 @@ def subject_among(workload: Json, rollouts: Sequence[Json]) -> Subject:
 
 async def subjects(api: Api) -> list[Subject]:
     """In every namespace, those that Tidegate releases or has bypassed."""
-    rollouts = await api.list(ROLLOUTS, optional=True)
+    rollouts = by_workload(await api.list(ROLLOUTS, optional=True))
     workloads = [each for resource in WORKLOAD_RESOURCES.values() for each in await api.list(resource)]
-    found = (subject_among(workload, rollouts) for workload in workloads)
+    found = (
+        subject_among(each, rollouts[namespace_of(each), each["kind"], name_of(each)]) for each in workloads
+    )
     return [each for each in found if each.is_in_care or each.is_bypassed]
 
 
@@ -75,7 +78,7 @@ async def begin(api: Api, subject: Subject, record: Bypass, tell: Callable[[str]
     await _record(api, subject, "Bypassed", message)
     stand_in = StandIn.for_routes_of(api, [*subject.rollouts, *shared], tell)
     for rollout in subject.rollouts:
-        await stand_in.carry_on(rollout, _is_at_rest)
+        await stand_in.carry_on(rollout, _is_at_rest, subject.rollouts)
     resource, workload = WORKLOAD_RESOURCES[subject.workload["kind"]], subject.workload
     await stand_in.clear_lost(await api.get(resource, namespace_of(workload), name_of(workload)))
 
@@ -94,9 +97,9 @@ async def end(api: Api, subject: Subject, user: str, *, force: bool) -> None:
         if not is_scripted and (errors := errors_in(check_spec(rollout, Neighbours()))):
             raise NotNow(f"Rollout {name_of(rollout)} is not valid: {errors[0]}; mend it, or add --force")
     await _mark(api, [subject.workload, *subject.rollouts], None)
-    others = await api.list(ROLLOUTS, namespace_of(subject.workload), optional=True)
-    still_needed = {shared_by(each) for each in others if is_bypassed(each)}
-    for name in set(map(shared_by, subject.rollouts)) - still_needed - {""}:
+    shared = set(map(shared_by, subject.rollouts)) - {""}
+    others = await api.list(ROLLOUTS, namespace_of(subject.workload), optional=True) if shared else ()
+    for name in shared - {shared_by(each) for each in others if is_bypassed(each)}:
         await _mark(api, [await api.find(TRAFFIC_ROUTINGS, namespace_of(subject.workload), name)], None)
     await _record(api, subject, "BypassEnded", f"the bypass was ended by {user}")
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 from cluster.api import Api
 from cluster.errors import ClusterError
 from cluster.resources import DEPLOYMENTS, ROLLOUTS, SERVICES, TRAFFIC_ROUTINGS
+from controller.rollouts.many import for_many
+from controller.rollouts.naming import by_workload, workload_key
 from controller.rollouts.stand_in import StandIn, find_again, until
 from controller.rollouts.status import patch_status
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
@@ -30,7 +32,7 @@ async def clean_up(api: Api, scripts: ScriptLibrary) -> Sequence[str]:
     held = filter(_has_finalizer, await api.list(TRAFFIC_ROUTINGS, optional=True))
     lines, failures, slots = list[str](), list[str](), asyncio.Semaphore(_AT_ONCE)
 
-    async def attempt(work: Callable[[StandIn, Json], Awaitable[None]], obj: Json) -> None:
+    async def attempt(work: Callable[[StandIn, Json], Awaitable[None]], obj: Json, api: Api) -> None:
         subject = f"{obj['kind']} {namespace_of(obj)}/{name_of(obj)}"
 
         def tell(line: str) -> None:
@@ -44,10 +46,12 @@ async def clean_up(api: Api, scripts: ScriptLibrary) -> Sequence[str]:
         except ClusterError as error:
             failures.append(f"{subject} could not be finalised: {error}")
 
-    await asyncio.gather(*(attempt(partial(_let_go, rollouts), owner) for owner in (*rollouts, *held)))
+    let_go = partial(_let_go, by_workload(rollouts))
+    async with for_many(api, len(rollouts)) as reader:
+        await asyncio.gather(*(attempt(let_go, owner, reader) for owner in (*rollouts, *held)))
     workloads = [each for resource in WORKLOAD_RESOURCES.values() for each in await api.list(resource)]
     for obj in (*workloads, *await api.list(SERVICES, labels=ROLLOUT_LABEL)):
-        await attempt(StandIn.clear_lost, obj)
+        await attempt(StandIn.clear_lost, obj, api)
     if failures:
         raise ClusterError("\n".join([*lines, *failures]))
     return lines
@@ -60,9 +64,10 @@ async def pause_gated(api: Api) -> None:
             await api.managed_by(FIELD_MANAGER).replace(DEPLOYMENTS, write.desired)
 
 
-async def _let_go(rollouts: Sequence[Json], stand_in: StandIn, owner: Json) -> None:
-    neighbours = [item for item in rollouts if namespace_of(item) == namespace_of(owner)]
-    driver = stand_in.driver(owner, neighbours)
+async def _let_go(
+    rollouts: Mapping[tuple[str, str, str], Sequence[Json]], stand_in: StandIn, owner: Json
+) -> None:
+    driver = stand_in.driver(owner, () if is_traffic_routing(owner) else rollouts[workload_key(owner)])
 
     async def step() -> Wait | None:
         wait, live = await driver.advance(), await find_again(stand_in.api, owner)

@@ -5,15 +5,17 @@ A controller may be running all the same. Each write names the version that it r
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
 from cluster.api import Api
+from cluster.cache import CachedApi
 from cluster.errors import ClusterError, Conflict
 from cluster.resources import ROLLOUTS, TRAFFIC_ROUTINGS
 from controller.rollouts.driver import ReleaseDriver
+from controller.rollouts.naming import rollouts_naming, workload_key
 from controller.rollouts.observe import observe
 from controller.rollouts.orphans import Orphans
 from controller.rollouts.routing.scripts import ScriptsRunning
@@ -52,24 +54,31 @@ class StandIn:
         refs = (ref for routing in routings for _, ref in scripted_in(routing))
         return cls(api, ScriptLibrary([ScriptedKind(ref.api_version, ref.kind) for ref in refs]), tell)
 
+    @property
+    def _live(self) -> Api:
+        return self.api.cache.live if isinstance(self.api, CachedApi) else self.api
+
     def driver(self, owner: Json, neighbours: Sequence[Json]) -> ReleaseDriver | SharedDriver:
-        async def look() -> Observed | None:
-            if (live := await find_again(self.api, owner)) is None:
+        async def look(live_kinds: Collection[str] = ()) -> Observed | None:
+            api = self.api.confirming(live_kinds) if isinstance(self.api, CachedApi) else self.api
+            if (live := await find_again(api, owner)) is None:
                 return None
-            seen = await observe(self.api, self._as_seen(live), neighbours, self.scripts)
+            seen = await observe(api, self._as_seen(live), neighbours, self.scripts)
             return replace(seen, keeps_stable=self.uninstalls and not is_deleted(live))
 
         async def look_at_shared() -> SharedObserved | None:
-            live = await find_again(self.api, owner)
-            return await observe_shared(self.api, self._as_seen(live), self.scripts) if live else None
+            live = await find_again(self._live, owner)
+            return await observe_shared(self._live, self._as_seen(live), self.scripts) if live else None
 
         if is_traffic_routing(owner):
             return SharedDriver(self.api, look_at_shared, self._notice)
-        return ReleaseDriver(self.api, look, self._notice)
+        return ReleaseDriver(self.api, look, self._notice, confirm=None if self.api is self._live else look)
 
-    async def carry_on(self, rollout: Json, is_done: Callable[[Json, Wait], bool]) -> None:
+    async def carry_on(
+        self, rollout: Json, is_done: Callable[[Json, Wait], bool], neighbours: Sequence[Json] = ()
+    ) -> None:
         """One write at a time, with its TrafficRouting following. Raises ClusterError if it cannot."""
-        driver = self.driver(rollout, await self.api.list(ROLLOUTS, namespace_of(rollout)))
+        driver = self.driver(rollout, neighbours or await rollouts_naming(self.api, *workload_key(rollout)))
         shared = await shared_routing_of(self.api, rollout)
         follower, is_over = self.driver(shared, ()) if shared else None, False
 
@@ -95,8 +104,11 @@ class StandIn:
             mark, paused = mark or uid_of(obj), is_paused(obj)
             held = with_hold(left_paused(obj, None), mark, Hold.HELD if paused else None, paused=paused)
             await self.api.managed_by(FIELD_MANAGER).replace(WORKLOAD_RESOURCES[obj["kind"]], held)
-        if mark:
-            orphans, key = Orphans(self.api, self.api, self._notice, self.scripts), (namespace_of(obj), mark)
+        if mark and not await self.api.find(ROLLOUTS, namespace_of(obj), mark):
+            orphans, key = (
+                Orphans(self._live, self._live, self._notice, self.scripts),
+                (namespace_of(obj), mark),
+            )
             await until(lambda: orphans.advance(key), _LONGEST_SECONDS)
 
     def _as_seen(self, live: Json) -> Json:

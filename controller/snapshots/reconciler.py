@@ -181,13 +181,14 @@ class Snapshots:
     async def _census(self, namespace: str) -> _Census:
         async with self._counting:
             start = time.monotonic()
-            self._censuses = {key: each for key, each in self._censuses.items() if start < each.expiry}
-            if namespace not in self._censuses:
+            if (census := self._censuses.get(namespace)) is None or start >= census.expiry:
                 objects = each_of(self._store.api, DEPENDENTS, namespace)
                 needed = {copy_id async for obj in objects for copy_id in copies_needed_by(obj)}
                 end = time.monotonic()
-                self._censuses[namespace] = _Census(start, end + _CENSUS_LIFE * (end - start), needed)
-            return self._censuses[namespace]
+                life = _CENSUS_LIFE * (end - start)
+                census = self._censuses[namespace] = _Census(start, end + life, needed)
+                asyncio.get_running_loop().call_later(life, self._censuses.pop, namespace, None)
+            return census
 
 
 def _needs(dependent: Dependent) -> list[Hashable]:

@@ -1,6 +1,6 @@
 """What `explain ns/NAME` says of each workload: what it gets, and what stays unprotected."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -41,7 +41,7 @@ class Outlook:
 
 
 def outlook(
-    workload: Json, choice: Choice, protection: Protection | None, sources: Sequence[str], options: Options
+    workload: Json, choice: Choice, protection: Protection | None, sources: Collection[str], options: Options
 ) -> Outlook:
     """`sources` are the namespace's ConfigMaps, as `configmap/NAME`."""
     if protection is None:
@@ -84,14 +84,15 @@ def _not_followed(obj: Json, options: Options) -> list[str]:
     return [source for source, use in uses.items() if isinstance(use, str)]
 
 
-def _named_in(template: Json, sources: Sequence[str], used: Json) -> list[str]:
+def _named_in(template: Json, sources: Collection[str], used: Json) -> list[str]:
     containers = mappings_at(template, "spec", "containers")
     words = {
         str(word).replace("=", "/").rpartition("/")[2]
         for each in containers
         for word in (*each.get("args", ()), *(variable.get("value") for variable in mappings_at(each, "env")))
     }
-    return [source for source in sources if source not in used and source.partition("/")[2] in words]
+    named = sorted(f"configmap/{word}" for word in words)
+    return [source for source in named if source in sources and source not in used]
 
 
 def _gaps(workload: Json, protection: Protection) -> Iterator[str]:

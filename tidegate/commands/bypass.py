@@ -8,9 +8,10 @@ import typer
 
 from cluster.api import Api
 from cluster.errors import ClusterError
-from cluster.resources import ROLLOUTS
 from controller.rollouts import bypass as bypassing
 from controller.rollouts.bypass import Subject
+from controller.rollouts.many import for_many
+from controller.rollouts.naming import rollouts_naming
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
 from rules.bypass import Bypass, off_command
 from rules.config.kinds import kind_called
@@ -69,7 +70,7 @@ def bypass(
         record = Bypass(1, reason.strip(), await user_of(api), datetime.now(UTC), force)
         slots = asyncio.Semaphore(_AT_ONCE)
 
-        async def attempt(each: Subject) -> str:
+        async def attempt(api: Api, each: Subject) -> str:
             try:
                 async with slots:
                     await _carry_out(api, each, record, off=off)
@@ -79,7 +80,9 @@ def bypass(
 
         if not chosen:
             say("Nothing is bypassed." if off else "No workload has a Rollout.")
-        if failures := list(filter(None, await asyncio.gather(*map(attempt, chosen)))):
+        async with for_many(api, 0 if off else len(chosen)) as reader:
+            failures = list(filter(None, await asyncio.gather(*(attempt(reader, each) for each in chosen))))
+        if failures:
             raise Failure("\n".join(failures))
 
     run(work, namespace, kubeconfig, context)
@@ -97,4 +100,4 @@ async def _carry_out(api: Api, subject: Subject, record: Bypass, *, off: bool) -
 async def _find(api: Api, kind: str, namespace: str, name: str) -> Subject:
     if (workload := await api.find(WORKLOAD_RESOURCES[kind], namespace, name)) is None:
         raise Failure(f"there is no {kind} {name!r} in namespace {namespace!r}; check the name and -n")
-    return bypassing.subject_among(workload, await api.list(ROLLOUTS, namespace, optional=True))
+    return Subject(workload, await rollouts_naming(api, namespace, kind, name))

@@ -1,13 +1,16 @@
 """`tidegate doctor`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from dataclasses import asdict
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import typer
 
 from cluster.api import Api
 from cluster.errors import ClusterError, Forbidden
+from cluster.resources import ROLLOUTS, Resource
+from rules.kube.objects import Json
 from rules.text import printable
 from tidegate.commands.options import Context, Format, Kubeconfig, Output, print_as
 from tidegate.doctor.access import access
@@ -76,8 +79,22 @@ def doctor(
     raise typer.Exit(0 if healthy else 1)
 
 
+@dataclass(frozen=True)
+class _ListingOnce(Api):
+    """Several checks go through every Rollout."""
+
+    lists: dict[Resource, asyncio.Task[Sequence[Json]]] = field(default_factory=dict)
+
+    async def list(self, resource: Resource, namespace: str = "", **options: Any) -> Sequence[Json]:
+        if resource != ROLLOUTS or namespace or options != {"optional": True}:
+            return await super().list(resource, namespace, **options)
+        if resource not in self.lists:
+            self.lists[resource] = asyncio.create_task(super().list(resource, **options))
+        return await self.lists[resource]
+
+
 async def _examine(kubeconfig: str, context: str, namespace: str) -> list[tuple[str, Result]]:
-    async with Api.connect(kubeconfig, context) as api:
+    async with _ListingOnce.connect(kubeconfig, context) as api:
         found = await Installation.find(api, namespace)
         gathered = await asyncio.gather(*(_run(check, api, found) for check in _CHECKS.values()))
     return [(name, result) for name, results in zip(_CHECKS, gathered, strict=True) for result in results]

@@ -20,7 +20,7 @@ from rules.kube.objects import name_of, namespace_of
 from rules.text import counted
 from tidegate.doctor.result import Result
 from tidegate.installation import Installation
-from tidegate.reports.snapshot import cure_of_exposure, exposure_of
+from tidegate.reports.snapshot import Exposures, cure_of_exposure
 from tidegate.reports.workload import cure_for, published_options
 
 _MOST_SHOWN = 20
@@ -35,11 +35,11 @@ async def reload(api: Api, found: Installation) -> AsyncIterator[Result]:
             if intent.refusal:
                 yield Result("failed", intent.waiting, cure_for(found.namespace, secret))
     read: dict[tuple[str, str, str], Source | None] = {}
-    faults = []
+    faults, exposures = [], Exposures(api)
     async for workload, mistakes in _workloads(api, options):
         subject = f"{workload.kind.name} {workload.namespace}/{workload.name}"
         faults += [Result("warning", f"{subject}: {each}", "Correct the annotation.") for each in mistakes]
-        if exposed := await exposure_of(api, workload):
+        if exposed := await exposures.of(workload):
             faults.append(Result("warning", f"{subject}: {exposed}", cure_of_exposure(workload)))
         # A source that the pods refer to shows its absence by itself.
         for source in sorted(named_sources(workload) - workload.references.keys()):

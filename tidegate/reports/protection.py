@@ -31,7 +31,7 @@ async def protection_in(api: Api, namespace: Json, own_namespace: str) -> Namesp
     memory, forbidden = await survey.load(api, namespace)
     sources = [f"configmap/{name_of(each)}" for each in await _config_maps(api, name)]
     options, rows = (await published_options(api, own_namespace))[0], []
-    workloads = list[Json]()
+    workloads, existing = list[Json](), set(sources)
     for key in survey.workloads_with(name):
         workload = survey.workload(key)
         assert workload is not None
@@ -41,7 +41,7 @@ async def protection_in(api: Api, namespace: Json, own_namespace: str) -> Namesp
                 await survey.protection(memory, key, workload, choice.policy) if choice.policy else None
             )
             workloads.append(await survey.whole(memory, key) or {})
-            rows.append(outlook(workloads[-1], choice, protection, sources, options))
+            rows.append(outlook(workloads[-1], choice, protection, existing, options))
     notes = (
         [f"You may not list {', '.join(forbidden)}, so this may differ from what Tidegate finds."]
         if forbidden

@@ -1,7 +1,7 @@
 """Which copies a workload's pods read."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cluster.api import Api
@@ -13,14 +13,14 @@ from rules.config.revision import gets_copy
 from rules.config.snapshots.copies import same_content
 from rules.config.snapshots.dependents import read_dependent
 from rules.config.snapshots.marker import Copy, copies_in, kept_marker
-from rules.config.snapshots.pods import workload_of
+from rules.config.snapshots.pods import pod_terms, workload_of, workload_terms
 from rules.config.snapshots.revisions import copies_of
 from rules.config.snapshots.strays import exposure
 from rules.config.sources import read_source
 from rules.config.workload import Workload
-from rules.kube.objects import Json, is_deleted, name_of
+from rules.kube.objects import Json, is_deleted, labels_of, name_of
 from rules.kube.pods import has_ended
-from rules.kube.selectors import selector_text
+from rules.kube.selectors import selector_text, selects
 
 
 @dataclass
@@ -77,15 +77,44 @@ async def snapshot_report(api: Api, obj: Json, workload: Workload, followed: lis
     return {"copies": rows, "notes": notes}
 
 
+class Exposures:
+    """As `exposure_of`, for many workloads: a namespace's pods are listed once."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._namespace, self._pods = "", defaultdict[object, list[Json]](list)
+
+    async def of(self, workload: Workload) -> str:
+        """Quickest if workloads come by namespace, as a list has them."""
+        if not _may_be_exposed(workload):
+            return ""
+        if self._namespace != workload.namespace:
+            self._namespace, self._pods = workload.namespace, defaultdict(list)
+            for pod in await _pods(self._api, workload.namespace):
+                for term in pod_terms(pod):
+                    self._pods[term].append(pod)
+        near = {name_of(pod): pod for term in workload_terms(workload) for pod in self._pods[term]}
+        return _exposure(
+            workload, (pod for pod in near.values() if selects(workload.selector, labels_of(pod)))
+        )
+
+
 async def exposure_of(api: Api, workload: Workload) -> str:
     """Which of its running pods have mounted files that a Rollout cannot protect, or nothing."""
-    if not (workload.keeps and workload.mounted and workload.state and workload.state.kept):
+    if not _may_be_exposed(workload):
         return ""
+    return _exposure(workload, await _pods(api, workload.namespace, selector_text(workload.selector)))
+
+
+def _may_be_exposed(workload: Workload) -> bool:
+    return bool(workload.keeps and workload.mounted and workload.state and workload.state.kept)
+
+
+async def _pods(api: Api, namespace: str, labels: str = "") -> Sequence[Json]:
     try:
-        pods = await api.list(PODS, workload.namespace, labels=selector_text(workload.selector))
+        return await api.list(PODS, namespace, labels=labels)
     except Forbidden:
-        return ""
-    return _exposure(workload, pods)
+        return []
 
 
 def cure_of_exposure(workload: Workload) -> str:

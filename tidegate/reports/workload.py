@@ -10,10 +10,11 @@ from certs.hash_key import KEY_SECRET, key_in
 from cluster.api import Api
 from cluster.errors import Forbidden
 from cluster.own_secret import data_of
-from cluster.resources import CONFIG_MAPS, NAMESPACES, PODS, ROLLOUTS, SECRETS, Resource
+from cluster.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, Resource
 from controller.reload.jobs import obstacle_to, waiting_jobs
 from controller.reload.rotations import pods_for, read_classes
 from controller.reload.workloads import SOURCE_RESOURCES, resource_of
+from controller.rollouts.naming import rollouts_naming
 from controller.rollouts.workloads import revision_objects_of
 from rules.api.status import status_of
 from rules.bypass import described, is_bypassed, off_command
@@ -31,7 +32,6 @@ from rules.freeze import freeze_of, thaw_command
 from rules.kube.objects import Json, dig, mapping_at, name_of
 from rules.kube.selectors import selector_text
 from rules.kube.timestamps import timestamp
-from rules.release.admission import rollouts_of
 from rules.reload.explanation import Standing, as_refused, class_standing, standings, with_skipped
 from rules.text import printable
 from rules.views.draining import drain_notes
@@ -125,8 +125,8 @@ async def workload_report(api: Api, kind: Kind, obj: Json, own_namespace: str) -
 async def _rollout_of(api: Api, obj: Json) -> Json | None:
     rollouts = list[Json]()
     with contextlib.suppress(Forbidden):
-        rollouts += await api.list(ROLLOUTS, obj["metadata"]["namespace"], optional=True)
-    return next(iter(rollouts_of(obj["kind"], name_of(obj), rollouts)), None)
+        rollouts += await rollouts_naming(api, obj["metadata"]["namespace"], obj["kind"], name_of(obj))
+    return next(iter(rollouts), None)
 
 
 async def _running(api: Api, obj: Json) -> tuple[list[Json], list[Revision]]:

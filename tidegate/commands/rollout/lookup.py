@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from cluster.api import Api
 from cluster.errors import ApiError
 from cluster.resources import OWN_SUBJECT_REVIEWS, ROLLOUTS
+from controller.rollouts.naming import rollouts_naming
 from rules.config.kinds import kind_called
 from rules.kube.durations import parse_duration
 from rules.kube.objects import Json, dig
-from rules.release.admission import rollouts_of
 from rules.text import printable
 from rules.workloads import WORKLOAD_KINDS
 from tidegate.errors import Failure
@@ -20,9 +20,7 @@ async def find_rollout(api: Api, namespace: str, name: str) -> Json:
     """`name` is the Rollout's own, or its workload's as in `deploy/web`."""
     word, slash, workload = name.partition("/")
     if slash and (kind := kind_called(word)) and kind.name in WORKLOAD_KINDS:
-        if naming := rollouts_of(
-            kind.name, workload, list(await api.list(ROLLOUTS, namespace, optional=True))
-        ):
+        if naming := await rollouts_naming(api, namespace, kind.name, workload):
             return naming[0]
         raise Failure(
             f"no Rollout releases {kind.name} {printable(workload)} in namespace {printable(namespace)}; "

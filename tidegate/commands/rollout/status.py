@@ -103,7 +103,7 @@ async def _looks(api: Api, namespace: str, name: str) -> AsyncIterator[tuple[Jso
         # The Deployment is read between two equal reads of the Rollout, so that the two tell one story.
         rollout = await find_rollout(api, namespace, name)
         deployment = await find_workload(api, rollout)
-        if await find_rollout(api, namespace, name) == rollout:
+        if await api.find(ROLLOUTS, namespace, name_of(rollout)) == rollout:
             yield rollout, deployment
             await asyncio.sleep(_POLL_SECONDS)
 
