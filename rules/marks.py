@@ -10,6 +10,7 @@ from rules.changes import service_change
 from rules.config.hashing import unstamped
 from rules.config.names import CANARY_OF, HASH, HOLD, RELEASE_MANAGER, ROLLOUT
 from rules.gate import ungated
+from rules.kube.containers import containers_in
 from rules.kube.objects import (
     Json,
     annotations_of,
@@ -21,7 +22,6 @@ from rules.kube.objects import (
     with_entries,
     with_value,
 )
-from rules.kube.volumes import containers_in
 from rules.workloads import WORKLOAD_KINDS, kind_of
 from rules.workloads.base import LEFT_PAUSED_ANNOTATION
 from rules.workloads.stable_template import STABLE_ANNOTATION

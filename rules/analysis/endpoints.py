@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 from rules.analysis.presets import has_sidecar
 from rules.analysis.series import joined
 from rules.analysis.subject import Side, Subject
+from rules.kube.containers import declared_ports, main_containers
 from rules.kube.objects import Json, dig, is_deleted, labels_of, mappings_at, name_of, namespace_of, uid_of
 
 MOST_ENDPOINTS: Final = 32
@@ -107,7 +108,7 @@ def url_of(pod: Json, port: int, path: str, *, may_be_node: bool = False) -> str
 
 
 def tcp_ports_of(pod: Json) -> list[Json]:
-    ports = (port for one in mappings_at(pod, "spec", "containers") for port in mappings_at(one, "ports"))
+    ports = declared_ports(main_containers(pod))
     return [port for port in ports if port.get("protocol", "TCP") == "TCP"]
 
 

@@ -6,8 +6,8 @@ from typing import Final
 from rules.analysis.subject import Subject
 from rules.api.analysis import CHECK_LABEL, Check, Verdict
 from rules.api.spec import API_VERSION, KIND, RolloutSpec
+from rules.kube.containers import containers_in
 from rules.kube.objects import Json, annotations_of, condition_of, labels_of, mapping_at, name_of, uid_of
-from rules.kube.volumes import containers_in
 from rules.marks import digest
 
 # Long enough to read a failed Job's log, and never so short that its result is missed.

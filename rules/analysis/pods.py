@@ -11,8 +11,8 @@ from rules.analysis.subject import Subject
 from rules.analysis.troubles import (
     REPEATEDLY,
     Trouble,
-    containers_of,
     failures_to_start,
+    lasting_statuses,
     time_at,
     troubles_of,
 )
@@ -61,7 +61,7 @@ def judged(state: CheckStatus, subject: Subject) -> CheckStatus:
 
 def signals_of(pod: Json) -> object:
     """What must be looked at again as soon as it changes."""
-    restarts = [(each.get("restartCount"), each.get("ready")) for each in containers_of(pod)]
+    restarts = [(each.get("restartCount"), each.get("ready")) for each in lasting_statuses(pod)]
     return condition_of(pod, "Ready").get("lastTransitionTime"), dig(pod, "status", "phase"), restarts
 
 

@@ -9,6 +9,7 @@ from rules.analysis.promql import any_of
 from rules.analysis.subject import Side, Subject
 from rules.api.analysis import Compare
 from rules.api.spec import RolloutSpec, Step, TrafficRouting
+from rules.kube.containers import all_containers
 from rules.kube.durations import parse_duration
 from rules.kube.objects import Json, annotations_of, mappings_at, name_of
 
@@ -170,8 +171,7 @@ def proxies_of(subject: Subject) -> list[str]:
 
 
 def has_sidecar(pod: Json) -> bool:
-    containers = (one for key in ("containers", "initContainers") for one in mappings_at(pod, "spec", key))
-    return any(one.get("name") == "istio-proxy" for one in containers)
+    return any(one.get("name") == "istio-proxy" for one in all_containers(pod))
 
 
 def unfit(preset: str, spec: RolloutSpec, routes: Sequence[Json]) -> str:

@@ -11,7 +11,8 @@ from rules.analysis.endpoints import tcp_ports_of, url_of
 from rules.analysis.subject import Side, Subject
 from rules.analysis.web import is_plain_path
 from rules.api.analysis import PROBE_ANNOTATION, CheckStatus, Comparison, Counts, Probe, Verdict
-from rules.kube.objects import Json, annotations_of, dig, is_ready, mappings_at
+from rules.kube.containers import main_containers
+from rules.kube.objects import Json, annotations_of, dig, is_ready
 from rules.release.status.verdicts import with_sample, with_verdict
 
 # For each side, in one measurement.
@@ -46,9 +47,7 @@ def urls_of(probe: Probe, side: Side, turn: int) -> list[str]:
 def _port_of(pod: Json) -> int:
     """Pod by pod, since the release may be what changes it."""
     ports = {port.get("name") or port["containerPort"]: port["containerPort"] for port in tcp_ports_of(pod)}
-    checked = [
-        dig(one, "readinessProbe", "httpGet", "port") for one in mappings_at(pod, "spec", "containers")
-    ]
+    checked = [dig(one, "readinessProbe", "httpGet", "port") for one in main_containers(pod)]
     found = (ports.get(each, each) for each in ("http", "web", *checked, *ports))
     return next((each for each in found if isinstance(each, int)), 0)
 

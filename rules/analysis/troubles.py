@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Final, NamedTuple
 
+from rules.kube.containers import sidecars
 from rules.kube.objects import Json, dig, mapping_at, mappings_at, name_of
 from rules.kube.pods import has_ended, is_oom_kill
 
@@ -30,12 +31,11 @@ class Trouble(NamedTuple):
     least: int = 1
 
 
-def containers_of(pod: Json) -> list[Json]:
+def lasting_statuses(pod: Json) -> list[Json]:
     """An init container may fail until what it waits for is there, so only sidecars count among those."""
-    inits = mappings_at(pod, "spec", "initContainers")
-    sidecars = {one.get("name") for one in inits if one.get("restartPolicy") == "Always"}
+    lasting = {one.get("name") for one in sidecars(pod)}
     started = mappings_at(pod, "status", "initContainerStatuses")
-    return mappings_at(pod, "status", "containerStatuses") + [c for c in started if c.get("name") in sidecars]
+    return mappings_at(pod, "status", "containerStatuses") + [c for c in started if c.get("name") in lasting]
 
 
 def troubles_of(pod: Json, start: datetime, now: datetime) -> Iterator[Trouble]:
@@ -83,7 +83,7 @@ def _crashes(pod: Json, start: datetime, now: datetime) -> Iterator[Trouble]:
     grace = timedelta(
         seconds=mapping_at(pod, "spec").get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS)
     )
-    for container in containers_of(pod):
+    for container in lasting_statuses(pod):
         end, times = mapping_at(container, "state", "terminated"), container.get("restartCount", 0)
         # The kubelet marks a pod that it stops only once its last container has. Until then, or until a
         # restart, an exit may be the answer to a node's shutdown.

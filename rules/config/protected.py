@@ -6,6 +6,7 @@ from typing import Final
 from rules.api.policy import MADE_PREFIX
 from rules.config.references import mounted, references, renewed_in_place
 from rules.config.sources import CONFIG_MAP, SECRET
+from rules.kube.containers import main_containers
 from rules.kube.objects import Json, annotations_of, labels_of, mapping_at, mappings_at
 
 # Helm writes a chart's config first. A release of that alone would restart the pods once for nothing.
@@ -43,7 +44,7 @@ def checksums_in(template: Json) -> dict[str, set[str]]:
     if not (keys := [key for key in map(str, annotations_of(template)) if _CHECKSUM.search(key)]):
         return {}
     spec = mapping_at(template, "spec")
-    containers = (each.get("name") for each in mappings_at(spec, "containers"))
+    containers = (each.get("name") for each in main_containers(template))
     own = _PLAIN_WORDS | _words(" ".join(map(str, (*labels_of(template).values(), *containers))))
     names = {source: [_words(source.partition("/")[2])] for source in references(spec)}
     for volume in mappings_at(spec, "volumes"):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
+from rules.kube.containers import declared_ports, main_containers
 from rules.kube.objects import Json, dig, labels_of, mapping_at, mappings_at
 from rules.kube.selectors import selects
 
@@ -35,7 +36,7 @@ def admits(policies: Iterable[Json], client: Client, pod: Json, port: int | str,
 
 
 def _has_port(rule: Json, pod: Json, port: int | str, protocol: str) -> bool:
-    declared = (each for one in mappings_at(pod, "spec", "containers") for each in mappings_at(one, "ports"))
+    declared = declared_ports(main_containers(pod))
     numbers = {str(each.get("name")): each.get("containerPort") for each in declared}
     number = numbers.get(str(port), port)
 

@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from rules.kube.containers import main_containers
 from rules.kube.objects import Json, condition_of, dig, mapping_at, mappings_at
 
 # Under this, the runtime's own first process may not fit. The kubelet tells of that only in an Event.
@@ -38,7 +39,7 @@ def was_oom_killed(container: Json) -> bool:
 def too_little_memory(pod: Json) -> str | None:
     """The pod's limit, if it leaves no room for a sandbox. One container with no limit lifts it."""
     spec = mapping_at(pod, "spec")
-    holders = [spec] if dig(spec, "resources", "limits", "memory") else mappings_at(spec, "containers")
+    holders = [spec] if dig(spec, "resources", "limits", "memory") else main_containers(pod)
     limits, total = [str(dig(each, "resources", "limits", "memory")) for each in holders], 0.0
     for limit in limits:
         if not (parts := re.fullmatch(r"([0-9]+)(m|k|Ki|Mi?|)", limit)):

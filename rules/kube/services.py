@@ -6,6 +6,7 @@ from typing import Final
 
 import msgspec
 
+from rules.kube.containers import all_containers, declared_ports
 from rules.kube.objects import Json, clone, dig, labels_of, mapping_at, mappings_at
 
 _PROBES: Final = [
@@ -65,9 +66,8 @@ def carried_over(aim: Aim, old: Json, new: Json) -> Aim:
 
 def ports_of(pod: Json) -> set[int | str]:
     """The names and numbers that a pod or template declares or probes."""
-    containers = [*mappings_at(pod, "spec", "containers"), *mappings_at(pod, "spec", "initContainers")]
-    ports = [port for each in containers for port in mappings_at(each, "ports")]
-    found = [port.get(field) for port in ports for field in ("name", "containerPort")]
+    containers = all_containers(pod)
+    found = [port.get(field) for port in declared_ports(containers) for field in ("name", "containerPort")]
     found += [dig(each, *path) for each in containers for path in _PROBES]
     return {each for each in found if isinstance(each, int | str)}
 

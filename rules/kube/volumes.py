@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-from rules.kube.objects import Json, containers_of, dig, mapping_at, mappings_at, name_of
-
-
-def containers_in(workload: Json) -> list[Json]:
-    return containers_of(mapping_at(workload, "spec", "template", "spec"))
+from rules.kube.containers import containers_in
+from rules.kube.objects import Json, dig, mappings_at, name_of
 
 
 def claim_names(workload: Json) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from rules.kube.containers import main_containers, sidecars
 from rules.kube.objects import Json, annotations_of, dig, labels_of, mappings_at, name_of
 from rules.kube.pods import has_ended
 from rules.kube.selectors import selects
@@ -50,9 +51,7 @@ def slim_pod(pod: Json) -> Pod | None:
     """None for a pod that no policy applies to: one that has ended, or is on the node's network."""
     if dig(pod, "spec", "hostNetwork") or has_ended(pod):
         return None
-    initial = mappings_at(pod, "spec", "initContainers")
-    sidecars = [each for each in initial if each.get("restartPolicy") == "Always"]
-    main, beside = _ports(mappings_at(pod, "spec", "containers")), _ports(sidecars)
+    main, beside = _ports(main_containers(pod)), _ports(sidecars(pod))
     ports = frozenset(
         (port["containerPort"], protocol) for port, protocol in main + beside if port.get("hostPort")
     )

@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 from typing import Final
 
 from rules.gate import recreates
+from rules.kube.containers import containers_in, declared_ports, main_containers_in
 from rules.kube.objects import (
     Json,
     annotations_of,
@@ -29,7 +30,7 @@ from rules.kube.objects import (
 )
 from rules.kube.owners import reference_to, with_controller
 from rules.kube.selectors import selects
-from rules.kube.volumes import claim_names, containers_in
+from rules.kube.volumes import claim_names
 from rules.marks import CANARY_LABEL, ROLLOUT_LABEL, digest, labelled, template_of
 from rules.release.model.observed import SERVICE_NAME_LABEL
 from rules.release.traffic.behind import aims_of
@@ -105,7 +106,7 @@ def _share_requests(old: Json, new: Json, services: Sequence[Json]) -> bool:
 
 def _traits(workload: Json) -> set[tuple[str, str]]:
     """Its containers' names, and their images without registry or version."""
-    containers = mappings_at(workload, "spec", "template", "spec", "containers")
+    containers = main_containers_in(workload)
     images = (str(each.get("image")).partition("@")[0].rpartition("/")[2] for each in containers)
     return {("name", each["name"]) for each in containers} | {
         ("image", image.partition(":")[0]) for image in images
@@ -122,7 +123,7 @@ def _stands_in_the_way(old: Json, new: Json) -> bool:
 
     def exclusive(workload: Json) -> set[str | int]:
         on_node = dig(workload, "spec", "template", "spec", "hostNetwork")
-        ports = (port for each in containers_in(workload) for port in mappings_at(each, "ports"))
+        ports = declared_ports(containers_in(workload))
         numbers = (port.get("containerPort" if on_node else "hostPort") for port in ports)
         return {*claim_names(workload), *filter(None, numbers), *["hostNetwork"] * bool(on_node)}
 
@@ -233,10 +234,7 @@ def lent_endpoints(keeper: Json, new: Json, services: Sequence[Json], pods: Sequ
 
 def _ports(service: Json, old: Json, new: Json) -> Iterator[Json]:
     """The old pods may listen at another port than the new."""
-    before, after = (
-        [port for each in containers_in(workload) for port in mappings_at(each, "ports")]
-        for workload in (old, new)
-    )
+    before, after = (declared_ports(containers_in(workload)) for workload in (old, new))
     for port in mappings_at(service, "spec", "ports"):
         target = port.get("targetPort") or port["port"]
         names = {target, *(each.get("name") for each in after if each["containerPort"] == target)} - {None}

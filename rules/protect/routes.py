@@ -1,17 +1,19 @@
 """Finding the Service and the routes by which a workload's requests can be split."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from rules.api.spec import IngressRouting, RolloutSpec, TrafficRouting
 from rules.findings import errors_in
-from rules.kube.objects import Json, name_of, namespace_of
-from rules.release.model.routes import Route
-from rules.routing import ROUTE_KINDS, Provider, RouteError, RouteTarget, providers_of
-from rules.routing.cookies import carried_steps
+from rules.kube.objects import Json, is_deleted, name_of, namespace_of
+from rules.routing import ROUTE_KINDS, Provider, RouteTarget, providers_of
 from rules.routing.ingress import CanaryIngress
 from rules.routing.ingress_classes import AWS_ALB, AWS_CONTROLLERS, class_type_of, controller_of
 from rules.routing.policies import escaped_policies
+from rules.routing.trial import route_fault, step_faults
 from rules.validation.routing import check_providers
 
 
@@ -78,15 +80,13 @@ def _fault_of(provider: Provider, route: Json, related: Sequence[Json], spec: Ro
         return f"{provider} is not of a class that is known to split requests"
     if errors := errors_in(list(check_providers(_routed(spec, target.routing), target))):
         return f"{provider} cannot carry the policy's {errors[0]}"
-    try:
-        Route(provider, route, related=related, steps=spec.steps).initialize()
-        for step in carried_steps(spec.steps, spec.plan.sticky, target):
-            provider.render(route, step)
-    except RouteError as fault:
-        return str(fault)
-    return next(escaped_policies(related, target), "")
+    if is_deleted(route):
+        return f"{provider} is being deleted"
+    faults = chain(step_faults(provider, route, related, spec), escaped_policies(related, target))
+    return route_fault(provider, route, related) or next(filter(None, faults), "")
 
 
 def _routed(spec: RolloutSpec, routing: TrafficRouting) -> RolloutSpec:
-    spec.plan.traffic_routings = [routing]
-    return spec
+    plan = replace(spec.plan, traffic_routings=[routing])
+    style = "canary" if spec.strategy.canary else "blue_green"
+    return replace(spec, strategy=replace(spec.strategy, **{style: plan}))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from rules.kube.containers import main_containers_in
 from rules.kube.objects import Json, dig, labels_of, mappings_at, name_of, namespace_of
 from rules.routing.base import RelatedKind
 
@@ -20,7 +21,7 @@ def allows_empty_services(objects: Sequence[Json]) -> Iterator[tuple[str, bool]]
     for obj in objects:
         if labels_of(obj).get(_NAME) != "traefik" or dig(obj, "spec", "replicas") == 0:
             continue
-        for settings in map(_settings, mappings_at(obj, "spec", "template", "spec", "containers")):
+        for settings in map(_settings, main_containers_in(obj)):
             serves = any(key.startswith(_PROVIDER) for key in settings) and settings.get(_PROVIDER) != "false"
             value = settings.get(f"{_PROVIDER}.allowemptyservices", "false")
             if serves and "configfile" not in settings and not value.startswith("$("):

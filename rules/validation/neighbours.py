@@ -13,14 +13,14 @@ from rules.api.spec import API_VERSION, ObjectRef, RolloutSpec, percent
 from rules.findings import Finding, Path, error, shown, warning
 from rules.gate import recreates
 from rules.kube.objects import Json, containers_of, dig, mapping_at, name_of
-from rules.routing import ROUTE_KINDS, Provider, RouteError, providers_of, route_kind_of, scripted_in
+from rules.routing import ROUTE_KINDS, Provider, providers_of, route_kind_of, scripted_in
 from rules.routing.base import RelatedKind
-from rules.routing.cookies import carried_steps
 from rules.routing.policies import POD_POLICIES, escaped_by_labels, escaped_policies
 from rules.routing.scripted import with_scripts
 from rules.routing.scripts.calls import NO_SCRIPTS, Scripts, is_scriptable
 from rules.routing.services import canary_service_lacks
 from rules.routing.target import written_target
+from rules.routing.trial import route_fault, step_faults
 from rules.validation.budgets import check_budgets
 from rules.validation.paths import WORKLOAD, plan_path, routings_of, routings_path, steps_of
 from rules.validation.shape import routing_spec_of
@@ -190,21 +190,14 @@ def _check_recreate(path: Path, workload: Json, spec: RolloutSpec) -> Iterator[F
 def _check_route(
     path: Path, provider: Provider, route: Json, related: Sequence[Json], spec: RoutingSpec, try_steps: bool
 ) -> Iterator[Finding]:
-    try:
-        provider.check(route) if try_steps else provider.require_stable(route)
-        provider.check_related(route, related)
-    except RouteError as fault:
-        yield warning(path, None, str(fault))
+    if fault := route_fault(provider, route, related, in_full=try_steps):
+        yield warning(path, None, fault)
         return
     yield from (warning(path, None, message) for message in provider.warnings(route, related))
-    sticky = spec.plan.sticky if isinstance(spec, RolloutSpec) else None
-    steps = carried_steps(spec.steps, sticky, provider.target)
-    for (at, _), step in zip(steps_of(spec), steps, strict=True) if try_steps else ():
-        try:
-            provider.render(route, step)
-            provider.check_step(route, step, related)
-        except RouteError as fault:
-            yield warning(at, None, str(fault))
+    faults = (
+        zip(steps_of(spec), step_faults(provider, route, related, spec), strict=True) if try_steps else ()
+    )
+    yield from (warning(at, None, fault) for (at, _), fault in faults if fault)
 
 
 def _check_load(spec: RolloutSpec, workload: Json | None) -> Iterator[Finding]:

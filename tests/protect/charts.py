@@ -10,9 +10,9 @@ from cluster.resources import resource_for
 from rules.api.policy import PROTECT
 from rules.api.status import status_of
 from rules.config.references import references
+from rules.kube.containers import containers_in
 from rules.kube.objects import annotations_of, dig, is_deleted, is_ready, labels_of, name_of
 from rules.kube.selectors import selects
-from rules.kube.volumes import containers_in
 from rules.marks import images_of, is_held
 from rules.protect.shapes import rollout_name
 from rules.release.model.context import Ending

@@ -7,12 +7,13 @@ from cluster.resources import ROLLOUTS
 from rules.api.analysis import Lack, Verdict
 from rules.api.spec import spec_of
 from rules.api.status import status_of
+from rules.kube.containers import main_containers_in
 from rules.kube.objects import name_of, namespace_of
 from rules.release.status.verdicts import judged_release
 from rules.text import counted
 from rules.validation.analysis import check_references
 from tidegate.doctor.result import Result
-from tidegate.installation import Installation, containers_of, flag_values
+from tidegate.installation import Installation, flag_values
 
 
 async def analysis(api: Api, found: Installation) -> AsyncIterator[Result]:
@@ -45,6 +46,6 @@ def _named_sources(found: Installation) -> list[str] | None:
     """None where they cannot be told from the controller's arguments."""
     controller = found.deployments.get("controller")
     given = flag_values(controller, "--metric-sources")
-    if given or any(not (each.get("env") or each.get("envFrom")) for each in containers_of(controller)):
+    if given or any(not (each.get("env") or each.get("envFrom")) for each in main_containers_in(controller)):
         return [entry.partition("=")[0].strip() for one in given for entry in one.split(",")]
     return None

@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 
 from cluster.api import Api
 from cluster.resources import DEPLOYMENTS, ENDPOINT_SLICES
+from rules.kube.containers import main_containers_in
 from rules.kube.objects import Json, dig, mappings_at, name_of, namespace_of
 from rules.release.model.observed import SERVICE_NAME_LABEL
 from tidegate.doctor.result import Result
-from tidegate.installation import Installation, containers_of, live_leader
+from tidegate.installation import Installation, live_leader
 
 # An image's repository, under whichever registry or mirror.
 _OTHER_RELOADERS = {
@@ -67,5 +68,5 @@ async def other_reloaders(api: Api, found: Installation) -> AsyncIterator[Result
 
 
 def _runs(deployment: Json, image: re.Pattern[str]) -> bool:
-    images = (each.get("image", "") for each in containers_of(deployment))
+    images = (each.get("image", "") for each in main_containers_in(deployment))
     return dig(deployment, "spec", "replicas") != 0 and any(map(image.search, images))

@@ -8,11 +8,12 @@ from cluster.own_secret import data_of
 from cluster.resources import PODS, SECRETS
 from rules.analysis.datadog import KEY_FILES
 from rules.analysis.hosted import is_datadog
+from rules.kube.containers import main_containers, main_containers_in
 from rules.kube.objects import Json, dig, mappings_at
 from tidegate.doctor.result import Result
 from tidegate.errors import Failure
 from tidegate.features.analysis import AnalysisSettings
-from tidegate.installation import Installation, containers_of, flag_values, selector_of
+from tidegate.installation import Installation, flag_values, selector_of
 from tidegate.settings import options_of, read_settings
 
 # What IRSA and EKS Pod Identity add to a pod, and what a person would.
@@ -52,7 +53,7 @@ async def sources(api: Api, found: Installation) -> AsyncIterator[Result]:
 
 async def _keys(api: Api, found: Installation, name: str, folder: PurePosixPath) -> Result:
     controller = found.deployments["controller"]
-    mounts = [mount for each in containers_of(controller) for mount in mappings_at(each, "volumeMounts")]
+    mounts = [mount for each in main_containers_in(controller) for mount in mappings_at(each, "volumeMounts")]
     near = {one["name"]: PurePosixPath(one["mountPath"]) for one in mounts}
     near = {key: path for key, path in near.items() if folder.is_relative_to(path) or path.parent == folder}
     cure = f"Name a Secret with api-key and app-key in sourceSecrets.{name}."
@@ -72,5 +73,5 @@ async def _keys(api: Api, found: Installation, name: str, folder: PurePosixPath)
 def _has_aws_identity(pod: Json) -> bool:
     return any(
         each.get("envFrom") or _AWS_IDENTITIES & {one["name"] for one in mappings_at(each, "env")}
-        for each in mappings_at(pod, "spec", "containers")
+        for each in main_containers(pod)
     )

@@ -4,6 +4,7 @@ from typing import Final
 
 from rules.convert.draft import Draft, editable, take_metadata
 from rules.convert.fields import Field
+from rules.kube.containers import main_containers_in
 from rules.kube.objects import Json, mapping_at, mappings_at
 
 _OF_THE_SERVICE: Final = (
@@ -52,7 +53,7 @@ def _other_ports(deployment: Json | None, main: object) -> list[Json]:
             "name": port.get("name") or f"tcp-{container.get('name')}-{index}",
             "port": port.get("containerPort"),
         }
-        for container in mappings_at(deployment, "spec", "template", "spec", "containers")
+        for container in main_containers_in(deployment)
         if container.get("name") not in _SIDECARS
         for index, port in enumerate(mappings_at(container, "ports"))
         if main not in (port.get("containerPort"), port.get("name"))

@@ -6,6 +6,7 @@ from typing import Final
 from rules.config.names import STATE
 from rules.config.state import decode_state
 from rules.config.workload import state_text_of
+from rules.kube.containers import all_containers
 from rules.kube.objects import (
     Json,
     annotations_of,
@@ -100,8 +101,7 @@ def _lacks_a_volume(workload: Json, template: Json) -> bool:
     volumes = [each.get("name") for each in mappings_at(template, "spec", "volumes")]
     return any(
         mount.get("name") not in (*claims, *volumes)
-        for key in ("initContainers", "containers")
-        for container in mappings_at(template, "spec", key)
+        for container in all_containers(template)
         for mount in mappings_at(container, "volumeMounts")
     )
 

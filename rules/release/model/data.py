@@ -3,9 +3,10 @@
 That outlasts the release: its pods may be gone, and a later one may fail before it has run.
 """
 
+from rules.kube.containers import containers_in
 from rules.kube.objects import Json, dig, is_ready, mappings_at
 from rules.kube.pods import container_statuses
-from rules.kube.volumes import containers_in, written_claims
+from rules.kube.volumes import written_claims
 from rules.marks import is_held, revision_of
 from rules.release.model.context import ReleaseContext
 from rules.release.model.rejection import is_rejected

@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from rules.kube.objects import Json, annotations_of, clone, dig, is_ready, mappings_at
+from rules.kube.containers import main_containers
+from rules.kube.objects import Json, annotations_of, clone, dig, is_ready
 from rules.marks import template_of
 from rules.release.pods import health
 from rules.workloads import Revision
@@ -28,7 +29,7 @@ def sized_like(template: Json, stable: Revision | None) -> Json:
 
 
 def _containers(pod: Json) -> dict[str, Json]:
-    return {each["name"]: each for each in mappings_at(pod, "spec", "containers")}
+    return {each["name"]: each for each in main_containers(pod)}
 
 
 def _amounts(container: Json, resource: str) -> dict[str, str]:

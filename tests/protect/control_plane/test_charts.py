@@ -10,8 +10,9 @@ import pytest
 
 from rules.config.names import SNAPSHOT_OF
 from rules.config.references import references
+from rules.kube.containers import containers_in
 from rules.kube.objects import annotations_of, labels_of, name_of
-from rules.kube.volumes import containers_in, written_claims
+from rules.kube.volumes import written_claims
 from rules.marks import RECORD_LABEL
 from rules.workloads.deployment import recreates
 from tests import crds
