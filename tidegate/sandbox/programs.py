@@ -14,8 +14,12 @@ from pathlib import Path
 from tidegate.errors import Failure
 from tidegate.terminal import say
 
-CONTROL_PLANE = ("etcd", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3")
-HELM = ("kubernetes-helm=4.2",)
+# `make versions-test` sets these, to run the tests on other versions.
+KUBERNETES_VERSION = os.environ.get("TIDEGATE_TEST_KUBERNETES") or "1.34.3"
+HELM_VERSION = os.environ.get("TIDEGATE_TEST_HELM") or "4.2"
+CONTROL_PLANE = ("etcd", f"kubernetes-server={KUBERNETES_VERSION}", f"kubernetes-client={KUBERNETES_VERSION}")
+HELM = (f"kubernetes-helm={HELM_VERSION}",)
+HELM_3 = ("kubernetes-helm=3.19",)
 
 
 def cache_folder() -> Path:
