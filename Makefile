@@ -6,7 +6,7 @@ WORKERS ?= 6
 # The install compiles nothing, so without cached bytecode each process would start four times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test enforcement-test lint bench generate lock
+.PHONY: demo test upgrade-test versions-test enforcement-test lint bench generate lock
 
 demo: .venv/ready
 	$(BIN)/tidegate demo $(ARGS)
@@ -17,6 +17,15 @@ test: .venv/ready
 # The part of `make test` that starts releases from git history, and upgrades them to the working tree.
 upgrade-test: .venv/ready
 	$(BIN)/pytest -n 2 tests/compatibility tests/server/control_plane/test_upgrade.py $(ARGS)
+
+# What depends most on the version of Kubernetes or Helm. KUBERNETES and HELM name versions on conda-forge.
+VERSIONS_TESTS := tests/installation/control_plane/test_least_privilege.py tests/pipelines/control_plane/test_helm.py \
+	tests/snapshots/control_plane/test_rights.py \
+	$(addprefix tests/rollouts/control_plane/test_,steps.py pod_drain.py stored_templates.py) \
+	$(if $(filter 3%,$(HELM)),,tests/protect/control_plane/test_helm.py)
+versions-test: .venv/ready
+	TIDEGATE_TEST_KUBERNETES="$(KUBERNETES)" TIDEGATE_TEST_HELM="$(HELM)" \
+		$(BIN)/pytest -n $(WORKERS) $(or $(ARGS),$(VERSIONS_TESTS))
 
 # Real packets through the policies. KUBE_ROUTER is the path of that program.
 enforcement-test: .venv/ready

@@ -4,5 +4,6 @@ description: Makes kubectl apply safe for config changes, canary releases and no
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# The webhooks use matchConditions, which are stable from 1.30.
+# Two features set the floor: ValidatingAdmissionPolicy v1, and the preStop `sleep` action, which 1.30 turns on.
+# The newest CEL in use is optional fields, which an API server takes in new expressions from 1.29.
 kubeVersion: ">=1.30.0-0"

@@ -849,6 +849,43 @@ spec:
                     description: When the change was admitted.
                     type: string
                     format: date-time
+              failedUpgrade:
+                description: A Helm upgrade that failed, whose change is not to be promoted.
+                type: object
+                properties:
+                  name:
+                    description: The Helm release and its revision.
+                    type: string
+                  startTime:
+                    description: When Helm began the upgrade.
+                    type: string
+                    format: date-time
+                  time:
+                    description: When Helm gave it up.
+                    type: string
+                    format: date-time
+                  revision:
+                    description: The revision whose release that ended.
+                    type: string
+                  retry:
+                    description: Helm has begun another upgrade.
+                    type: boolean
+              reverts:
+                description: Waiting changes that a Helm chart has taken back.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    kind:
+                      description: Service, or a kind of route.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    time:
+                      description: When Helm began to apply the chart.
+                      type: string
+                      format: date-time
               losses:
                 description: What the stable pods lost along with the held template.
                 type: array

@@ -215,6 +215,20 @@ class Pending(Part):
     time: Annotated[datetime | None, about("When the change was admitted.")] = None
 
 
+class FailedUpgrade(Part):
+    name: Annotated[str, about("The Helm release and its revision.")] = ""
+    start_time: Annotated[datetime | None, about("When Helm began the upgrade.")] = None
+    time: Annotated[datetime | None, about("When Helm gave it up.")] = None
+    revision: Annotated[str, about("The revision whose release that ended.")] = ""
+    retry: Annotated[bool, about("Helm has begun another upgrade.")] = False
+
+
+class Revert(Part):
+    kind: Annotated[str, about("Service, or a kind of route.")] = ""
+    name: Annotated[str, about("The object's name.")] = ""
+    time: Annotated[datetime | None, about("When Helm began to apply the chart.")] = None
+
+
 class Loss(Part):
     message: Annotated[str, about("What was taken.")] = ""
     time: Annotated[datetime | None, about("When.")] = None
@@ -294,6 +308,10 @@ class RolloutStatus(Part):
     pending: Annotated[
         Pending | None, about("A change that was admitted, and that the controller has yet to see.")
     ] = None
+    failed_upgrade: Annotated[
+        FailedUpgrade | None, about("A Helm upgrade that failed, whose change is not to be promoted.")
+    ] = None
+    reverts: Annotated[list[Revert], about("Waiting changes that a Helm chart has taken back.")] = []
     losses: Annotated[list[Loss], about("What the stable pods lost along with the held template.")] = []
     moves: Annotated[list[Move], about("The last move of each Service, so that going back can undo it.")] = []
     canary_traffic: Annotated[str, about("The requests that go to the new pods.")] = ""

@@ -8,6 +8,7 @@ from rules.api.policy import PROTECT, is_made
 from rules.api.status import status_of
 from rules.changes import service_change, waits_for
 from rules.gate import recreates
+from rules.kube.helm import release_of
 from rules.kube.objects import (
     MANAGED_BY,
     Json,
@@ -120,7 +121,7 @@ def _helm_release(workload: Json) -> str:
     """A chart that another tool has rendered lacks the annotation."""
     labels = labels_of(workload)
     rendered = labels.get(MANAGED_BY) == "Helm" and labels.get("app.kubernetes.io/instance")
-    return str(annotations_of(workload).get("meta.helm.sh/release-name") or rendered or "")
+    return str(release_of(workload) or rendered or "")
 
 
 def service_facts(service: Json) -> ServiceFacts | None:

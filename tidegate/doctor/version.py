@@ -7,8 +7,9 @@ from cluster.api import Api
 from tidegate.doctor.result import Result
 from tidegate.installation import Installation
 
+# Chart.yaml says which features set it.
 LEAST_VERSION = (1, 30)
-_NEED = "Tidegate needs Kubernetes {}.{} or later, for its webhooks' matchConditions.".format(*LEAST_VERSION)
+_NEED = "Tidegate needs Kubernetes {}.{} or later.".format(*LEAST_VERSION)
 
 
 async def kubernetes_version(api: Api, _: Installation) -> AsyncIterator[Result]:

@@ -25,6 +25,7 @@ from controller.rollouts.clean_up import clean_up
 from controller.rollouts.reconciler import Releases
 from controller.rollouts.watches import Watches
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
+from rules.config.sources import SECRET
 from scripting.library import ScriptLibrary
 from tidegate.features import pod_drain, reload, shared_routing
 from tidegate.features.feature import Feature, Permission, Runtime, Work, may
@@ -39,11 +40,12 @@ from webhook.protect import policy_hook
 from webhook.rollouts.config_changes import ConfigChanges
 from webhook.rollouts.creations import creation_hooks, workload_names
 from webhook.rollouts.helm import STATUSES, helm_hooks, seeing_no_gate
+from webhook.rollouts.helm_record import HelmRecords, helm_releases
 from webhook.rollouts.hold import release_hooks
 from webhook.rollouts.pending import Pending
 from webhook.rollouts.rights import BINDINGS, ROLES, rights_hook
 from webhook.rollouts.status import actions_hook
-from webhook.rollouts.traffic import traffic_hooks
+from webhook.rollouts.traffic import GUARDED, traffic_hooks
 from webhook.rollouts.validate import KRUISE_ROLLOUTS, strategy_hooks
 from webhook.templates import seeing_stored_templates
 
@@ -97,6 +99,7 @@ def _release_hooks(runtime: Runtime, _: ReleaseSettings) -> list[Hook]:
         *hooks,
         *helm_hooks(runtime.api),
         *_config_hooks(runtime),
+        *_record_hooks(runtime),
         *traffic_hooks(runtime.api),
         actions_hook(),
         rights_hook(runtime.api),
@@ -110,6 +113,15 @@ def _config_hooks(runtime: Runtime) -> list[Hook]:
     store = reload.copy_store(runtime, runtime.api)
     hook = ConfigChanges(runtime.api, store.workloads, store.keeper, store.options).hook()
     return [hook] if hook.resources else []
+
+
+def _record_hooks(runtime: Runtime) -> list[Hook]:
+    """Helm's records are Secrets, so they are not sent to a Tidegate that may read none."""
+    settings = runtime.enabled.get(reload.FEATURE.name)
+    if settings is None or SECRET in settings.skip_kinds:
+        return []
+    records = HelmRecords(runtime.api, runtime.watch(helm_releases(runtime.cache)))
+    return [records.hook(runtime.settings.namespace)]
 
 
 def watches_of(runtime: Runtime) -> Watches:
@@ -153,6 +165,7 @@ RELEASES = Feature(
         *may("webhook", BINDINGS, "list"),
         Permission(["webhook"], SERVICES.group, [SERVICES.plural], ["get"]),
         *may("webhook", (PODS, *WORKLOAD_RESOURCES.values()), "list"),
+        *may("webhook", GUARDED, "list"),
         *may("webhook", _OTHER_WORKLOADS, "get"),
         Permission(
             ["webhook"], REPLICA_SETS.group, [REPLICA_SETS.plural, CONTROLLER_REVISIONS.plural], ["list"]

@@ -19,7 +19,7 @@ KUBERNETES_VERSION = os.environ.get("TIDEGATE_TEST_KUBERNETES") or "1.34.3"
 HELM_VERSION = os.environ.get("TIDEGATE_TEST_HELM") or "4.2"
 CONTROL_PLANE = ("etcd", f"kubernetes-server={KUBERNETES_VERSION}", f"kubernetes-client={KUBERNETES_VERSION}")
 HELM = (f"kubernetes-helm={HELM_VERSION}",)
-HELM_3 = ("kubernetes-helm=3.19",)
+HELM_3 = HELM if HELM_VERSION.startswith("3") else ("kubernetes-helm=3.19",)
 
 
 def cache_folder() -> Path:

@@ -27,7 +27,7 @@ _REASONS = {
     "split-kept": "the route keeps the current step",
     "passed": "the write needs no change",
 }
-_GUARDED = [SERVICES, *(resource_for(kind.api_version, kind.kind) for kind in ROUTE_KINDS if kind.in_place)]
+GUARDED = [SERVICES, *(resource_for(kind.api_version, kind.kind) for kind in ROUTE_KINDS if kind.in_place)]
 _CHANGES_SPEC = "object.?spec != oldObject.?spec"
 # A Service or route has no mark between releases, so the API server cannot tell whose pods it leads to.
 _MAY_MATTER = {
@@ -50,7 +50,7 @@ def traffic_hooks(api: Api) -> list[Hook]:
         Hook(
             "release-guard",
             partial(_judge, api),
-            _GUARDED,
+            GUARDED,
             mutating=True,
             operations=["UPDATE"],
             writes=True,
@@ -60,7 +60,7 @@ def traffic_hooks(api: Api) -> list[Hook]:
         Hook(
             "change-waits",
             _is_up,
-            _GUARDED,
+            GUARDED,
             mutating=False,
             operations=["UPDATE"],
             fail_closed=True,

@@ -6,10 +6,10 @@ which therefore get no more.
 
 from rules.kube.objects import is_ready, labels_of, uid_of
 from rules.marks import REVISION_LABEL, is_held, is_paused, revision_of
-from rules.release.engine import canary, checks, idle, obstacles, shares
+from rules.release.engine import canary, checks, helm, idle, obstacles, shares
 from rules.release.model import rejection
 from rules.release.model.actions import NextAction, Wait
-from rules.release.model.context import ROLL_TASKS, Ending, ReleaseContext, Task
+from rules.release.model.context import FAILURES, ROLL_TASKS, Ending, ReleaseContext, Task
 from rules.release.model.stable import has_change
 from rules.release.pods import budgets, health, pods_of
 from rules.release.status.report import announce_ending, close
@@ -44,6 +44,9 @@ def cause(context: ReleaseContext) -> Ending | None:
         return Ending.DEADLINE
     if release.direct or release.task in ROLL_TASKS:
         return None
+    if given_up := helm.failure(context):
+        release.ending_detail = given_up
+        return Ending.UPGRADE_FAILED
     foreign_revision = seen.canary and labels_of(seen.canary).get(REVISION_LABEL) != release.revision_label
     retargeted = pods.target_in(context.spec) != release.target or not context.spec.steps
     if foreign_revision or retargeted or obstacles.obstacle(context, release.target):
@@ -53,7 +56,7 @@ def cause(context: ReleaseContext) -> Ending | None:
 
 def begin(context: ReleaseContext, ending: Ending) -> None:
     release = context.release
-    if ending in (Ending.DEADLINE, Ending.ANALYSIS_FAILED):
+    if ending in FAILURES:
         rejection.reject_release(context.status)
     release.ending, release.unready_start_time, release.refusal = ending, None, None
     release.draining, release.drain_start_time = [], None

@@ -25,6 +25,7 @@ from rules.release.engine import (
     group,
     halting,
     haste,
+    helm,
     idle,
     lasting,
     leaving,
@@ -85,6 +86,7 @@ def decide(seen: Observed, now: datetime) -> Decision[RolloutStatus]:
     policy.take_up(context)
     lasting.take_up(context)
     rejection.follow_edit(context)
+    helm.take_up(context)
     data.watch(context)
     freeze.take_up(context)
     group.take_up(context, idle.is_direct)
@@ -92,7 +94,7 @@ def decide(seen: Observed, now: datetime) -> Decision[RolloutStatus]:
     if stored.release and stored.release.task in STEP_TASKS and context.spec.steps and not seen.freeze:
         steps.take_requests(context)
     leaving.note_departure(context)
-    action = lasting.missed_creation(context) or _next_action(context)
+    action = lasting.missed_creation(context) or helm.changes_reverted(context) or _next_action(context)
     if isinstance(action, Wait) and action.seconds != 0:
         action = _with_restart(context, aftermath.in_time(context, rescue.in_time(context, action)))
     if isinstance(action, Wait) and action.seconds != 0:

@@ -13,6 +13,7 @@ from rules.release.model.members import FAILED_WITH
 _FAILURES: Final = {
     Ending.DEADLINE: "its pods were not ready within progressDeadlineSeconds",
     Ending.ANALYSIS_FAILED: "a check failed",
+    Ending.UPGRADE_FAILED: "Helm gave up on it",
 }
 
 

@@ -63,6 +63,7 @@ class Ending(StrEnum):
     ABORTED = "Aborted"
     DEADLINE = "ProgressDeadlineExceeded"
     ANALYSIS_FAILED = "AnalysisFailed"
+    UPGRADE_FAILED = "UpgradeFailed"
     ROLLED_BACK = "RolledBack"
     SUPERSEDED = "Superseded"
     INTERRUPTED = "Interrupted"
@@ -74,6 +75,8 @@ class Ending(StrEnum):
     OVERTAKEN = "Overtaken"
 
 
+# The engine rejects the revision, unless it has run on persistent data.
+FAILURES: Final = (Ending.DEADLINE, Ending.ANALYSIS_FAILED, Ending.UPGRADE_FAILED)
 # After these the same template may start again by itself.
 PASSING_ENDINGS: Final = (Ending.SUPERSEDED, Ending.INTERRUPTED, Ending.NO_ROOM)
 

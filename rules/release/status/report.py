@@ -10,7 +10,15 @@ from rules.api.status import (
 )
 from rules.kube.objects import count
 from rules.release.model.actions import Notice, Wait
-from rules.release.model.context import CANCEL_TASKS, PROMOTED, STEP_TASKS, Ending, ReleaseContext, Task
+from rules.release.model.context import (
+    CANCEL_TASKS,
+    FAILURES,
+    PROMOTED,
+    STEP_TASKS,
+    Ending,
+    ReleaseContext,
+    Task,
+)
 from rules.release.model.members import FAILED_WITH
 from rules.release.status import losses
 from rules.release.status.basis import basis_of
@@ -25,6 +33,7 @@ _ENDINGS: Final[dict[str, str]] = {
     Ending.ABORTED: "was aborted",
     Ending.DEADLINE: "was aborted: its pods were not ready within progressDeadlineSeconds",
     Ending.ANALYSIS_FAILED: "was aborted: a check failed",
+    Ending.UPGRADE_FAILED: "was aborted: Helm gave up on it",
     Ending.ROLLED_BACK: "was rolled back",
     Ending.SUPERSEDED: "gave way to a newer one",
     Ending.INTERRUPTED: "was withdrawn: an object that the release relies on went missing or changed",
@@ -51,11 +60,11 @@ def announce_ending(context: ReleaseContext, ending: Ending | None) -> str:
         message += ", with its checks skipped" if context.spec.analysis else ""
     elif ending is None and analysis and is_about(analysis, context.release):
         message += f", {basis_of(analysis)}"
-    is_rejected = ending in (Ending.ABORTED, Ending.DEADLINE, Ending.ANALYSIS_FAILED)
+    is_rejected = ending in (Ending.ABORTED, *FAILURES)
     message += losses.told(context.status.losses if is_rejected else ())
     if ending in (None, Ending.ROLLED_BACK):
         context.status.losses = []
-    warning = ending in (Ending.DEADLINE, Ending.ANALYSIS_FAILED, Ending.INTERRUPTED, Ending.NO_ROOM)
+    warning = ending in (*FAILURES, Ending.INTERRUPTED, Ending.NO_ROOM)
     context.notices.append(Notice(str(ending or PROMOTED), message, warning, outcome=True))
     close_entry(context, ending or PROMOTED, message)
     return message

@@ -7,12 +7,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import yaml
 
 from tests.rollouts import builders
 from tests.rollouts.control_plane.test_config import config, configured
 from tests.rollouts.site import FIFTH, HALF, ROLLOUT, rollout
-from tests.support import ROOT, eventually
+from tests.support import eventually
 from tidegate.sandbox.control_plane import TIDEGATE
 
 # Each round is four upgrades.
@@ -83,14 +82,16 @@ def test_helm_waits_for_a_release_fails_with_it_and_rolls_back(site, helm, tmp_p
         assert is_stable(image, greeting) and site.pods() == pods
 
 
-def test_the_helm_3_hook_waits_for_a_config_change_and_fails_when_it_is_superseded(site, tmp_path):
-    *rights, job = yaml.safe_load_all((ROOT / "manifests/pipelines/helm3-hook.yaml").read_text())
-    site.kubectl.apply(config("one"), *rights)
+def test_a_watch_waits_for_a_config_change_and_fails_when_it_is_superseded(site, tmp_path):
+    site.kubectl.apply(config("one"))
     site.install(rollout(), configured(annotations=SLOW_RELOAD | {"tidegate.dev/reload-settle": "1h"}))
-    pod = job["spec"]["template"]["spec"]
-    account = f"system:serviceaccount:{site.namespace}:{pod['serviceAccountName']}"
-    flags = ["-n", site.namespace, f"--kubeconfig={site.kubeconfig_as(account, tmp_path)}", "--output=json"]
-    command = [*TIDEGATE, *pod["containers"][0]["args"], *flags]
+    for role, verbs, resource in (("a", "get", "rollouts.tidegate.dev"), ("b", "get,patch", "deployments")):
+        site.kubectl(
+            "create", "role", role, f"--verb={verbs}", f"--resource={resource}", "--resource-name=web"
+        )
+        site.kubectl("create", "rolebinding", role, f"--role={role}", "--user=ci")
+    flags = ["-n", site.namespace, f"--kubeconfig={site.kubeconfig_as('ci', tmp_path)}", "--output=json"]
+    command = [*TIDEGATE, "rollout", "status", "web", "--watch", *flags]
 
     site.kubectl.apply(config("two"))
     assert "configmap/web changed" in site.wait_for_condition("Reconciling", "ConfigPending").message
