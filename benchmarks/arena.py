@@ -33,6 +33,9 @@ class Arena:
 
         await asyncio.gather(*(work() for _ in range(8)))
 
+    def plane_cpu_seconds(self) -> float:
+        return sum(map(cpu_seconds, self.plane.processes.values()))
+
     async def template_changes(self) -> AsyncIterator[str]:
         """Each Deployment's name whenever its pod template changes, from the moment of this call."""
         templates: dict[str, Json] = {}
