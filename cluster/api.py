@@ -6,7 +6,7 @@ import random
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self, TypeAlias
 
 import aiohttp
@@ -43,7 +43,7 @@ class Api:
     async def connect(cls, kubeconfig: str = "", context: str = "") -> AsyncIterator[Self]:
         credentials = Credentials(kubeconfig, context)
         access = await credentials.current()
-        async with contextlib.aclosing(Transport(credentials, access.proxy)) as transport:
+        async with contextlib.aclosing(Transport(credentials, access)) as transport:
             yield cls(transport, Discovery(transport))
 
     @property
@@ -80,9 +80,10 @@ class Api:
         if method != "GET" and not self.may_write():
             raise NotLeading(f"{method} {path} withheld: this process does not hold the Lease")
         data = None if body is None else msgspec.json.encode(body)
-        async with self.transport.open(method, path, query or {}, data, content_type) as response:
-            answer: Json = msgspec.json.decode(await response.read())
-            return answer
+        answer: Json = msgspec.json.decode(
+            await self.transport.read(method, path, query or {}, data, content_type)
+        )
+        return answer
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Json:
         return await self.request("GET", _object_path(resource, namespace, name))
@@ -108,8 +109,8 @@ class Api:
 
     async def _version(self, path: str, query: Json, form: str) -> str:
         accept = f"application/json;as={form};g=meta.k8s.io;v=v1, application/json"
-        async with self.transport.open("GET", path, query, accept=accept) as response:
-            return str(msgspec.json.decode(await response.read())["metadata"]["resourceVersion"])
+        body = await self.transport.read("GET", path, query, accept=accept)
+        return str(msgspec.json.decode(body)["metadata"]["resourceVersion"])
 
     async def pages(
         self,
@@ -150,8 +151,7 @@ class Api:
             "limit": None if whole else _FIRST_PAGE,
         }
         while True:
-            async with self.transport.open("GET", resource.path(namespace), query) as response:
-                body = await response.read()
+            body = await self.transport.read("GET", resource.path(namespace), query)
             page = msgspec.json.decode(body)
             page["items"] = page.get("items") or []
             for item in page["items"]:
@@ -300,6 +300,7 @@ class Api:
         return {"fieldManager": self.field_manager, "dryRun": "All" if dry_run else None}
 
 
+@lru_cache(1024)
 def _object_path(resource: Resource, namespace: str, name: str, subresource: str = "") -> str:
     # Without a name the URL would be the whole collection's, and a DELETE would empty it.
     if not name or "/" in name or "%" in name:

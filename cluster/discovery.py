@@ -32,8 +32,9 @@ class Discovery:
 
     async def _served(self) -> set[str] | None:
         try:
-            async with self._transport.open("GET", "/apis", {}) as response:
-                groups = mappings_at(msgspec.json.decode(await response.read()), "groups")
+            groups = mappings_at(
+                msgspec.json.decode(await self._transport.read("GET", "/apis", {})), "groups"
+            )
         except ClusterError:
             return None
         return {version["groupVersion"] for group in groups for version in group["versions"]}

@@ -55,7 +55,7 @@ class SourceReader(Generic[T]):
 
     async def live(self, namespace: str, ids: Collection[str]) -> dict[str, T | None]:
         """Each object as it was at some moment after this call."""
-        found = await self.live_within(None, namespace, ids)
+        found = await self.live_within(_READ_SECONDS, namespace, ids)
         if unread := sorted(set(ids) - found.keys()):
             raise Unreachable(f"could not read {', '.join(unread)} in {namespace}")
         return found
@@ -70,7 +70,8 @@ class SourceReader(Generic[T]):
         answers = {each: read.result() for each, read in reads.items() if read.done()}
         found = {each: answer for each, answer in answers.items() if not isinstance(answer, ClusterError)}
         _READ.inc(len(found))
-        _FAILED.inc(len(reads) - len(found))
+        if failed := len(reads) - len(found):
+            _FAILED.inc(failed)
         return found
 
     def _next_read(self, address: _Address) -> asyncio.Task[T | ClusterError | None]:
@@ -81,16 +82,16 @@ class SourceReader(Generic[T]):
 
     async def _read(self, address: _Address) -> T | ClusterError | None:
         if earlier := self._under_way.get(address):
-            await asyncio.wait([earlier])
-        self._under_way[address] = self._next.pop(address)
+            await asyncio.wait([earlier], timeout=_READ_SECONDS)
+        own = self._under_way[address] = self._next.pop(address)
         kind, _, name = address[1].partition("/")
         try:
-            async with asyncio.timeout(_READ_SECONDS):
-                return await self._current(kind, (address[0], name))
-        except (ClusterError, TimeoutError) as error:
+            return await self._current(kind, (address[0], name))
+        except ClusterError as error:
             return ClusterError(str(error))
         finally:
-            del self._under_way[address]
+            if self._under_way.get(address) is own:
+                del self._under_way[address]
 
     async def _current(self, kind: str, key: Key) -> T | None:
         resource = self.informers[kind].resource

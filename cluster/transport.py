@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import itertools
 import re
-import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -16,16 +15,20 @@ from prometheus_client import Counter
 from yarl import URL
 
 from cluster.backoff import backoff
-from cluster.credentials import Credentials
+from cluster.credentials import Access, Credentials
+from cluster.direct import CONNECT_SECONDS, REPLY_SECONDS, Direct, Reply
 from cluster.errors import ApiError, Unreachable, error_for
 
+R = TypeVar("R", aiohttp.ClientResponse, Reply)
 _THROTTLED_TRIES = 8
 _LONGEST_RETRY_AFTER = 30
 # An API server that stops takes every watch with it, however soon it is back. Fewer may be lost connections.
 _FAILURES_IN_AN_OUTAGE = 8
 # What a load balancer answers in place of an API server that is down.
 _NOT_SERVING = (502, 503)
-ORDINARY = aiohttp.ClientTimeout(total=65, sock_connect=10)
+ORDINARY = aiohttp.ClientTimeout(total=REPLY_SECONDS, sock_connect=CONNECT_SECONDS)
+# Compression costs both sides more than it saves inside a cluster.
+_HEADERS = {"User-Agent": "tidegate", "Accept-Encoding": "identity"}
 _REQUESTS = Counter(
     "tidegate_api_requests_total", "Requests that the API server answered.", ["verb", "resource", "code"]
 )
@@ -34,14 +37,15 @@ _RESOURCE_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([
 
 
 class Transport:
-    def __init__(self, credentials: Credentials, proxy: str | None) -> None:
-        self.credentials = credentials
+    def __init__(self, credentials: Credentials, access: Access) -> None:
+        self.credentials, self._host = credentials, access.host
+        self._direct = Direct.reaching(access, _HEADERS)
         self._outage_end: datetime | None = None
         self._failures_in_a_row = 0
-        self._no_answer: tuple[type[Exception], ...] = (aiohttp.ClientError, TimeoutError, ssl.SSLError)
+        self._no_answer: tuple[type[Exception], ...] = (aiohttp.ClientError, OSError)
         # A connection's buffers keep the size of the largest reply that it has carried. So the many
         # watches, which hold theirs for good, never get one that has carried a list.
-        self._session, self._watch_session = self._new_session(proxy), self._new_session(proxy)
+        self._session, self._watch_session = self._new_session(access.proxy), self._new_session(access.proxy)
 
     def _new_session(self, proxy: str | None) -> aiohttp.ClientSession:
         pool: dict[str, Any] = {"limit": 0, "keepalive_timeout": 60}
@@ -57,8 +61,7 @@ class Transport:
             connector=connector,
             proxy=proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
-            # Compression costs both sides more than it saves inside a cluster.
-            headers={"User-Agent": "tidegate", "Accept-Encoding": "identity"},
+            headers=_HEADERS,
         )
 
     @property
@@ -71,8 +74,26 @@ class Transport:
         return datetime.now(UTC) if self.is_down else self._outage_end
 
     async def aclose(self) -> None:
+        if self._direct:
+            self._direct.close()
         await self._session.close()
         await self._watch_session.close()
+
+    async def read(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object],
+        body: bytes | None = None,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+    ) -> bytes:
+        """The body of a successful response."""
+        if not self._direct:
+            async with self.open(method, path, query, body, content_type, accept=accept) as response:
+                return await response.read()
+        send = partial(self._direct.request, method, {"Content-Type": content_type, "Accept": accept}, body)
+        return (await self._accepted(method, path, query, send)).body
 
     @contextlib.asynccontextmanager
     async def open(
@@ -85,34 +106,43 @@ class Transport:
         timeout: aiohttp.ClientTimeout = ORDINARY,
         accept: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response. Only 401 and 429 are retried here: both mean that nothing was done."""
+        """A successful response, for its headers or as a stream."""
+
+        def send(access: Access, target: str) -> Awaitable[aiohttp.ClientResponse]:
+            return (self._watch_session if "watch" in query else self._session).request(
+                method,
+                URL(access.host + target, encoded=True),
+                data=body,
+                headers=[("Content-Type", content_type), ("Accept", accept), *access.headers],
+                ssl=access.tls,
+                server_hostname=access.server_name,
+                timeout=timeout,
+                allow_redirects=False,
+            )
+
+        try:
+            async with await self._accepted(method, path, query, send) as response:
+                yield response
+        except self._no_answer as error:
+            raise self._unreachable(error) from error
+
+    async def _accepted(
+        self, method: str, path: str, query: Mapping[str, object], send: Callable[[Access, str], Awaitable[R]]
+    ) -> R:
+        """Only 401 and 429 are retried here: both mean that nothing was done."""
         given = {name: value for name, value in query.items() if value not in ("", None)}
-        target = f"{path}?{urlencode(given)}" if given else path
-        session = self._watch_session if "watch" in given else self._session
-        for attempt in itertools.count(1):
-            access = await self.credentials.current()
+        target, attempt = f"{path}?{urlencode(given)}" if given else path, 0
+        while True:
+            access, attempt = await self.credentials.current(), attempt + 1
             try:
-                async with session.request(
-                    method,
-                    URL(access.host + target, encoded=True),
-                    data=body,
-                    headers=[("Content-Type", content_type), ("Accept", accept), *access.headers],
-                    ssl=access.tls,
-                    server_hostname=access.server_name,
-                    timeout=timeout,
-                    allow_redirects=False,
-                ) as response:
-                    _REQUESTS.labels(*_verb_and_resource(method, path, given), response.status).inc()
-                    self._note(answered=response.status not in _NOT_SERVING)
-                    if response.status < 300:
-                        yield response
-                        return
-                    refusal = _refusal(response.status, await response.read())
+                response = await send(access, target)
+                _counter(method, path, "watch" in given, response.status).inc()
+                self._note(answered=response.status not in _NOT_SERVING)
+                if response.status < 300:
+                    return response
+                refusal = _refusal(response.status, await response.read())
             except self._no_answer as error:
-                self._note(answered=False)
-                raise Unreachable(
-                    f"no answer from the API server at {access.host}: {_cause(error)}"
-                ) from error
+                raise self._unreachable(error) from error
             if refusal.code == 401 and attempt == 1:
                 self.credentials.expire()
             elif refusal.code == 429 and attempt < _THROTTLED_TRIES:
@@ -122,17 +152,22 @@ class Transport:
             else:
                 raise refusal
 
+    def _unreachable(self, error: Exception) -> Unreachable:
+        self._note(answered=False)
+        return Unreachable(f"no answer from the API server at {self._host}: {_cause(error)}")
+
     def _note(self, *, answered: bool) -> None:
         self._outage_end = self.outage_time
         self._failures_in_a_row = 0 if answered else self._failures_in_a_row + 1
 
 
-def _verb_and_resource(method: str, path: str, query: Mapping[str, object]) -> tuple[str, str]:
-    """As the audit log names them."""
+@lru_cache(1024)
+def _counter(method: str, path: str, is_watch: bool, code: int) -> Counter:
+    """By verb and resource, as the audit log names them."""
     resource, name = found.groups() if (found := _RESOURCE_PATH.fullmatch(path)) else ("", "")
     if method == "GET" and name is None:
-        return "watch" if "watch" in query else "list", resource
-    return _VERBS[method], resource
+        return _REQUESTS.labels("watch" if is_watch else "list", resource, code)
+    return _REQUESTS.labels(_VERBS[method], resource, code)
 
 
 def _cause(error: Exception) -> str:

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from functools import cache, partial
 
 import msgspec
 import structlog
 from prometheus_client import Counter, Histogram
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from cluster.errors import ClusterError
 from webhook.callers import CLIENT_CERTIFICATE, STRANGER, Callers
@@ -42,22 +44,35 @@ log = structlog.get_logger()
 def admission_routes(hooks: Sequence[Hook], callers: Callers) -> list[Route]:
     """A bare path is answered only while it is registered, as it is during an upgrade."""
     return [
-        Route(f"/{hook.name}{rest}", _endpoint(hook, callers), methods=["POST"])
+        Route(f"/{hook.name}{rest}", _Endpoint(hook, callers), methods=["POST"])
         for rest in ("/{token}", "")
         for hook in hooks
     ]
 
 
-def _endpoint(hook: Hook, callers: Callers) -> Callable[[Request], Awaitable[Response]]:
-    latency = _LATENCY.labels(hook.name)
+class _Endpoint:
+    """An ASGI app, which spares each review Starlette's layers for exceptions."""
 
-    async def admit(request: Request) -> Response:
-        await _refuse_strangers(request, hook, callers)
+    def __init__(self, hook: Hook, callers: Callers) -> None:
+        self._hook, self._callers = hook, callers
+        self._latency = _LATENCY.labels(hook.name)
+        self._admissions = cache(partial(_ADMISSIONS.labels, hook.name))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = Response(await self._admit(Request(scope, receive)), media_type="application/json")
+        except HTTPException as refusal:
+            response = PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
+        await response(scope, receive, send)
+
+    async def _admit(self, request: Request) -> bytes:
+        hook = self._hook
+        await _refuse_strangers(request, hook, self._callers)
         began = time.perf_counter()
         try:
             review = await _read_review(request, hook)
         except HTTPException as refusal:
-            _ADMISSIONS.labels(hook.name, "malformed").inc()
+            self._admissions("malformed").inc()
             log.warning(
                 "malformed review", webhook=hook.name, status=refusal.status_code, error=refusal.detail
             )
@@ -65,12 +80,10 @@ def _endpoint(hook: Hook, callers: Callers) -> Callable[[Request], Awaitable[Res
         verdict = await _judge(hook, review)
         answer = encode_answer(review, verdict)
         seconds = time.perf_counter() - began
-        latency.observe(seconds)
-        _ADMISSIONS.labels(hook.name, verdict.decision).inc()
+        self._latency.observe(seconds)
+        self._admissions(verdict.decision).inc()
         _log_admission(hook, review, verdict, seconds)
-        return Response(answer, media_type="application/json")
-
-    return admit
+        return answer
 
 
 async def _refuse_strangers(request: Request, hook: Hook, callers: Callers) -> None:

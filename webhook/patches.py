@@ -1,5 +1,7 @@
 """The JSON patch of an admission answer."""
 
+from collections.abc import Iterator
+
 import jsonpatch
 
 from rules.kube.objects import Json
@@ -7,18 +9,27 @@ from rules.kube.objects import Json
 
 def patch_between(before: Json, after: Json) -> list[Json]:
     """Let `after` share the parts of `before` that do not change: those cost nothing to compare."""
-    # Without optimisation there is no `move`, which is slow to find and hard to read in an audit log.
-    operations: list[Json] = jsonpatch.JsonPatch.from_diff(
-        *_unshared(before, after), optimization=False
-    ).patch
-    return operations
+    return list(_operations("", before, after))
 
 
-def _unshared(before: Json, after: Json) -> tuple[Json, Json]:
-    before, after = dict(before), dict(after)
-    for key in before.keys() & after.keys():
-        if before[key] is after[key]:
-            del before[key], after[key]
-        elif isinstance(before[key], dict) and isinstance(after[key], dict):
-            before[key], after[key] = _unshared(before[key], after[key])
-    return before, after
+def _operations(path: str, before: object, after: object) -> Iterator[Json]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            if key not in after:
+                yield {"op": "remove", "path": _pointer(path, key)}
+            elif key not in before:
+                yield {"op": "add", "path": _pointer(path, key), "value": after[key]}
+            elif before[key] is not after[key]:
+                yield from _operations(_pointer(path, key), before[key], after[key])
+    elif before == after:
+        return
+    elif isinstance(before, list) and isinstance(after, list):
+        # Without optimisation there is no `move`, which is slow to find and hard to read in an audit log.
+        for each in jsonpatch.JsonPatch.from_diff(before, after, optimization=False).patch:
+            yield each | {"path": path + each["path"]}
+    else:
+        yield {"op": "replace", "path": path, "value": after}
+
+
+def _pointer(path: str, key: str) -> str:
+    return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"

@@ -136,7 +136,8 @@ class ReloadWebhook:
         workload = await self._under_its_rollout(need.workload)
         if not workload.intent.rules:
             return not_followed(write, need.warnings)
-        return decide(write, replace(need, workload=workload), await self._read(workload), self.keeper.key)
+        need = need if workload is need.workload else replace(need, workload=workload)
+        return decide(write, need, await self._read(workload), self.keeper.key)
 
     async def _read(self, workload: Workload) -> Sources:
         namespace = workload.namespace
@@ -144,7 +145,8 @@ class ReloadWebhook:
         # A cache may not yet hold the ConfigMap that the same apply wrote a moment ago.
         first = sorted(wanted, key=lambda source: (source not in workload.references, source))
         live = await self.sources.live_within(_LIVE_READ_SECONDS, namespace, first[:MOST_LIVE_READS])
-        return self.sources.cached(namespace, wanted - live.keys()) | live
+        unread = wanted - live.keys()
+        return self.sources.cached(namespace, unread) | live if unread else live
 
     async def _under_its_rollout(self, workload: Workload) -> Workload:
         via = workload.state.via if workload.state else ""

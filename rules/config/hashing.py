@@ -4,7 +4,7 @@ import hashlib
 import hmac
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -40,7 +40,15 @@ class HashKey:
         return self._sign(["content", *(part for entry in sorted(entries.items()) for part in entry)])[:32]
 
     def _sign(self, parts: Iterable[str | bytes]) -> str:
-        return hmac.digest(self.secret, _framed(parts), "sha256").hex()
+        signer = _keyed(self.secret).copy()
+        signer.update(_framed(parts))
+        return signer.hexdigest()
+
+
+@lru_cache(8)
+def _keyed(secret: bytes) -> hmac.HMAC:
+    """Setting the key up costs more than a signature does."""
+    return hmac.new(secret, digestmod="sha256")
 
 
 def scope_of(use: Use) -> str:
@@ -68,5 +76,5 @@ def fingerprint(template: Json) -> str:
 
 def _framed(parts: Iterable[str | bytes]) -> bytes:
     """Each part follows its length, so that no two lists give the same bytes."""
-    encoded = (part.encode() if isinstance(part, str) else part for part in parts)
-    return b"".join(len(part).to_bytes(4, "big") + part for part in encoded)
+    encoded = [part.encode() if isinstance(part, str) else part for part in parts]
+    return b"".join([len(part).to_bytes(4, "big") + part for part in encoded])

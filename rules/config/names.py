@@ -1,5 +1,7 @@
 """The annotations that reload reads and writes."""
 
+from functools import cache
+
 PROJECT = "tidegate"
 PREFIX = "tidegate.dev/"
 RELOAD = "tidegate.dev/reload"
@@ -49,6 +51,7 @@ FIELD_MANAGER = "tidegate-reload"
 RELEASE_MANAGER = "tidegate-release"
 
 
+@cache
 def reloaders_keys(source: str) -> tuple[str, str, str]:
     """For one kind of source: its own `auto`, its list and its exclusions."""
     if source == "secretproviderclass":

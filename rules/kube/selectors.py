@@ -46,6 +46,8 @@ def are_labels(pairs: Mapping[str, str]) -> bool:
 
 def selects(selector: Json, labels: Mapping[str, str]) -> bool:
     """Whether a LabelSelector matches. An empty one matches everything."""
+    if not selector:
+        return True
     if any(labels.get(key) != value for key, value in mapping_at(selector, "matchLabels").items()):
         return False
     return all(_holds(term, labels) for term in mappings_at(selector, "matchExpressions"))

@@ -10,10 +10,11 @@ _Path: TypeAlias = tuple[str, ...]
 
 def added_fields(new: Json, old: Json) -> set[_Path]:
     """The fields that `old` has nowhere, if they are all that differs. The API server may yet drop them."""
-    if new == old:
+    differing = set(_differences(new, old, ()))
+    if not differing or None in differing:
         return set()
     known = fields_of(old)
-    return fields_of(new) - known if _within(known, new) == old else set()
+    return fields_of(new) - known if known.isdisjoint(differing) else set()
 
 
 def fields_of(value: Json) -> set[_Path]:
@@ -57,9 +58,15 @@ def _walk(value: Any, at: _Path) -> Iterator[_Path]:
             yield from _walk(inner, at)
 
 
-def _within(fields: set[_Path], value: Any, at: _Path = ()) -> Any:
-    if isinstance(value, dict):
-        return {
-            key: _within(fields, inner, (*at, key)) for key, inner in value.items() if (*at, key) in fields
-        }
-    return [_within(fields, inner, at) for inner in value] if isinstance(value, list) else value
+def _differences(new: Any, old: Any, at: _Path) -> Iterator[_Path | None]:
+    """Each field that only `new` has at its place, and None for any other difference."""
+    if new == old:
+        return
+    if isinstance(new, dict) and isinstance(old, dict) and old.keys() <= new.keys():
+        for key, inner in new.items():
+            yield from _differences(inner, old[key], (*at, key)) if key in old else [(*at, key)]
+    elif isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        for pair in zip(new, old, strict=True):
+            yield from _differences(*pair, at)
+    else:
+        yield None

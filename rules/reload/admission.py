@@ -1,6 +1,7 @@
 """What the webhook does with one write to a workload."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -58,7 +59,11 @@ class Write:
         each apply. But tools that apply manifests name a field manager; kubectl's undo does not.
         """
         may_undo = not self.field_manager or self.field_manager.startswith(("kubectl-rollout", "tidegate"))
-        if self.old is None or self.kind is JOB or not may_undo:
+        if (
+            self.old is None
+            or self.kind is JOB
+            or not (may_undo and (workload.intent.snapshot or workload.keeps))
+        ):
             return None
         stamp, asked = stamp_of(self.new, self.kind), self.marker_of(self.new)
         text = asked if workload.intent.snapshot and asked != self.marker_of(self.old) else ""
@@ -96,7 +101,7 @@ class Write:
         )
         return self.field_manager in ("", "kubectl-rollout") and bool(self.kind.revisions) and new == old
 
-    @property
+    @cached_property
     def starts_pods(self) -> bool:
         if self.old is None:
             return True
@@ -209,8 +214,8 @@ def not_followed(write: Write, warnings: list[str]) -> Outcome:
 def decide(write: Write, need: NeedsSources, sources: Sources, key: HashKey) -> Outcome:
     workload, key = need.workload, need.workload.key_among(key)
     earlier = write.returns_to(workload)
-    if workload.state and write.tries_anew and not earlier:
-        workload = replace(workload, state=replace(workload.state, rejected={}, blamed={}))
+    if (state := workload.state) and (state.rejected or state.blamed) and write.tries_anew and not earlier:
+        workload = replace(workload, state=replace(state, rejected={}, blamed={}))
     found = compare(workload, sources, key)
     if write.old and write.starts_pods and not earlier and (state := comparable(workload.state, key)):
         found = without(state.blamed, found)

@@ -155,7 +155,8 @@ def after_config_abort(
 
 def without(blamed: Mapping[str, str], found: Comparison) -> Comparison:
     """With the stable content in place of what an abort has blamed, if its source still holds that."""
-    held_back = (blamed.keys() & found.copyable) - {*found.changed, *found.rejected}
+    if not (held_back := (blamed.keys() & found.copyable) - {*found.changed, *found.rejected}):
+        return found
     return dataclasses.replace(
         found,
         current=found.current | {source: blamed[source] for source in held_back},

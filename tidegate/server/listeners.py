@@ -5,13 +5,13 @@ import contextlib
 import socket
 import ssl
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Route, Router
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tidegate.errors import Failure
@@ -58,11 +58,41 @@ def metrics_route() -> Route:
     return Route("/metrics", metrics)
 
 
+class _JoinedWrites:
+    """uvicorn writes an answer's head and body apart, which costs both ends a second packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._head += data
+            self._flush()
+        else:
+            self._head = data
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        data, self._head = self._head, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
+
+
 class _Connection(HttpToolsProtocol):
     """uvicorn does not show the application a client's certificate."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, _JoinedWrites(transport))
         self.app_state = {CLIENT_CERTIFICATE: transport.get_extra_info("peercert")}
 
 
@@ -71,7 +101,7 @@ class Listener(uvicorn.Server):
 
     def __init__(self, routes: Sequence[BaseRoute], tls: ssl.SSLContext | None = None) -> None:
         config = uvicorn.Config(
-            Starlette(routes=routes),
+            Router(routes),
             http=_Connection,
             ws="none",
             lifespan="off",

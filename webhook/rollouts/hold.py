@@ -98,7 +98,7 @@ def release_hooks(api: Api) -> list[Hook]:
             "left-paused",
             handle=_judge_left_paused,
             resources=WORKLOADS,
-            object_selector={},
+            object_selector={"matchExpressions": [{"key": ROLLOUT_LABEL, "operator": "DoesNotExist"}]},
             conditions=_LEFT_PAUSED | NOT_THE_ENGINE,
         ),
     ]
