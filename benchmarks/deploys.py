@@ -1,4 +1,4 @@
-"""Deploys a second through the API server. Tidegate and Wave take turns, each on a control plane of its own."""
+"""Deploys a second through the API server. Tidegate and Wave take turns, each on its own control plane."""
 
 import asyncio
 import contextlib
@@ -89,7 +89,9 @@ async def _side(wave: Path | None) -> AsyncIterator[Side]:
     """Tidegate's, unless Wave is given."""
     async with arena() as here:
         with contextlib.ExitStack() as stack:
-            start = contenders.wave(here.plane, wave, webhook=True) if wave else contenders.tidegate(here.plane)
+            start = (
+                contenders.wave(here.plane, wave, webhook=True) if wave else contenders.tidegate(here.plane)
+            )
             running = stack.enter_context(start)
             if wave:
                 stack.enter_context(contenders.registered(here.plane, running.url))
@@ -114,5 +116,7 @@ async def measure(peers: contenders.Peers) -> list[Row]:
         for case, with_config in _CASES.items():
             turns = [[await side.round(with_config=with_config) for side in sides] for _ in range(_ROUNDS)]
             of_sides = zip(*turns, strict=True)
-            rows += _rows(case, *(Round(*map(statistics.median, zip(*each, strict=True))) for each in of_sides))
+            rows += _rows(
+                case, *(Round(*map(statistics.median, zip(*each, strict=True))) for each in of_sides)
+            )
         return rows
