@@ -10,7 +10,7 @@ from cluster.informer import Informer
 from cluster.resources import DEPLOYMENTS, PODS
 from rules import drain
 from rules.gate import recreates
-from rules.kube.objects import labels_of
+from rules.kube.objects import Json, labels_of
 from rules.release.pods import stopping
 from webhook.hooks import SYSTEM_NAMESPACES, Hook, namespace_term
 from webhook.patches import patch_between
@@ -30,11 +30,18 @@ _CONDITIONS = {
 }
 
 
+def is_exception(deployment: Json) -> bool:
+    """A cache that has yet to show a refusal costs one more try, which the ReplicaSet makes at once."""
+    return recreates(deployment) or drain.has_refused_pods(deployment)
+
+
 @dataclass(frozen=True)
 class DrainWebhook:
     api: Api
     rollouts: Informer[drain.Covered]
     selectors: Informer[dict[str, str]]
+    # The Deployments that `is_exception` holds for. Only those are read live.
+    exceptions: Informer[bool]
     seconds: int
     retries: drain.Retries = field(default_factory=drain.Retries)
 
@@ -68,7 +75,8 @@ class DrainWebhook:
         try:
             async with asyncio.timeout(_LOOK_UP_SECONDS):
                 if rollout.kind == DEPLOYMENTS.kind:
-                    runner = await self.api.find(DEPLOYMENTS, namespace, rollout.runner_of(pod) or "")
+                    key = namespace, rollout.runner_of(pod) or ""
+                    runner = await self.api.find(DEPLOYMENTS, *key) if self.exceptions.get(key) else None
                     if recreates(runner or {}):
                         return Verdict("passed", "under Recreate, a sleep would only lengthen the gap")
                     is_refused = drain.has_refused_pods(runner)

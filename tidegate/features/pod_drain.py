@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from math import ceil
 
+from cluster.informer import Informer
 from cluster.resources import DEPLOYMENTS, ROLLOUTS, SERVICES
 from rules.drain import covered_by
 from rules.marks import own_selector
 from tidegate.features import reload
 from tidegate.features.feature import Feature, Permission, Runtime
 from tidegate.settings import duration
-from webhook.drain import BY_TERM, DrainWebhook
+from webhook.drain import BY_TERM, DrainWebhook, is_exception
 from webhook.hooks import Hook
 
 
@@ -33,8 +34,12 @@ def _hooks(runtime: Runtime, _: DrainSettings) -> list[Hook]:
     rollouts.index(BY_TERM, lambda key, covered: [(key[0], term) for term in covered.terms])
     selectors = runtime.cache.informer(SERVICES, lambda service: own_selector(service) or None)
     selectors.index(BY_TERM, lambda key, selector: [(key[0], min(selector.items()))])
-    seconds = seconds_in(runtime)
-    webhook = DrainWebhook(runtime.api, runtime.watch(rollouts), runtime.watch(selectors), seconds)
+    exceptions: Informer[bool] = runtime.watch(
+        runtime.cache.informer(DEPLOYMENTS, lambda each: is_exception(each) or None)
+    )
+    webhook = DrainWebhook(
+        runtime.api, runtime.watch(rollouts), runtime.watch(selectors), exceptions, seconds_in(runtime)
+    )
     return [webhook.hook(runtime.settings.namespace)]
 
 
@@ -46,7 +51,7 @@ FEATURE = Feature(
     informs_controller=True,
     permissions=[
         Permission(["webhook"], ROLLOUTS.group, [ROLLOUTS.plural], ["list", "watch"]),
-        Permission(["webhook"], DEPLOYMENTS.group, [DEPLOYMENTS.plural], ["get"]),
+        Permission(["webhook"], DEPLOYMENTS.group, [DEPLOYMENTS.plural], ["get", "list", "watch"]),
         Permission(["webhook"], SERVICES.group, [SERVICES.plural], ["list", "watch"]),
     ],
 )

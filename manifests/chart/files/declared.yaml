@@ -901,7 +901,7 @@ features:
           verbs: [list, watch]
         - apiGroups: [apps]
           resources: [deployments]
-          verbs: [get]
+          verbs: [get, list, watch]
         - apiGroups: ['']
           resources: [services]
           verbs: [list, watch]
