@@ -17,6 +17,8 @@ class Requests:
     """Counts by verb and resource."""
 
     counts: Counter[tuple[str, str]]
+    # Before it opens a quiet watch again, Tidegate asks whether etcd was restored.
+    version_checks: int = 0
 
     @property
     def total(self) -> int:
@@ -28,7 +30,8 @@ class Requests:
 
     def described(self, divisor: float = 1) -> str:
         parts = [f"{count / divisor:.3g} {verb} {what}" for (verb, what), count in self.counts.most_common()]
-        return ", ".join(parts) or "none"
+        upkeep = f" (and {self.version_checks / divisor:.3g} to reopen quiet watches)"
+        return (", ".join(parts) or "none") + (upkeep if self.version_checks else "")
 
 
 class RequestLog:
@@ -45,8 +48,10 @@ class RequestLog:
             log.seek(self._offset)
             *lines, unfinished = log.read().split(b"\n")
             self._offset = log.tell() - len(unfinished)
-        events = filter(self._counts, map(json.loads, lines))
-        return Requests(Counter((event["verb"], _resource(event)) for event in events))
+        events = list(filter(self._counts, map(json.loads, lines)))
+        others = [event for event in events if not _is_version_check(event)]
+        counts = Counter((event["verb"], _resource(event)) for event in others)
+        return Requests(counts, len(events) - len(others))
 
     def _counts(self, event: Json) -> bool:
         if event["verb"] != "watch":
@@ -57,6 +62,11 @@ class RequestLog:
         is_new = watch not in self._watches
         self._watches.add(watch)
         return is_new
+
+
+def _is_version_check(event: Json) -> bool:
+    query = parse_qs(urlsplit(event["requestURI"]).query)
+    return event["verb"] == "list" and query.get("limit") == ["1"] and "continue" not in query
 
 
 def _resource(event: Json) -> str:

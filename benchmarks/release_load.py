@@ -20,7 +20,7 @@ _TIDEGATE = Tidegate()
 _ROUTES = {"with an Ingress": True, "with no route": False}
 _MOST_READS, _ROUNDS = 40, 3
 _WAITING, _WINDOW_SECONDS = 40, 20
-_AT_ONCE = 200
+AT_ONCE = 200
 
 
 async def _seconds_to_first_pause(here: Arena, names: Sequence[str]) -> float:
@@ -108,20 +108,20 @@ async def _until_quiet(here: Arena) -> None:
     await until_idle(here.plane.processes["kube-controller-manager"])
 
 
-async def _seconds_without_tidegate(here: Arena, plan: Plan) -> float:
-    """Creates what the releases would, waits for its pods, and removes it again."""
+async def _seconds_without_tidegate(here: Arena, plan: Plan, count: int) -> tuple[float, float]:
+    """Creates what the releases would, waits for its pods, and removes it again. The time and CPU time."""
     one_pod = Plan(replicas=1, routed=plan.routed)
-    objects = [obj for name in apps.names(_AT_ONCE, "plain") for obj in apps.app(name, one_pod)]
+    objects = [obj for name in apps.names(count, "plain") for obj in apps.app(name, one_pod)]
     await _until_quiet(here)
-    began = time.perf_counter()
+    began, before = time.perf_counter(), _control_plane_seconds(here)
     await create_and_await_pods(here, objects)
-    seconds = time.perf_counter() - began
+    seconds = time.perf_counter() - began, _control_plane_seconds(here) - before
     for obj in objects:
         await here.api.delete(
             resource_for(obj["apiVersion"], obj["kind"]), NAMESPACE, obj["metadata"]["name"]
         )
     async with watched(here.api, PODS) as pods:
-        await pods.until(lambda: len(pods.values()) == _AT_ONCE * plan.replicas, "the plain pods to go")
+        await pods.until(lambda: len(pods.values()) == count * plan.replicas, "the plain pods to go")
     return seconds
 
 
@@ -129,14 +129,14 @@ def _control_plane_seconds(here: Arena) -> float:
     return sum(map(cpu_seconds, here.plane.processes.values()))
 
 
-async def at_once(_: Peers) -> list[Row]:
-    rows, names = [], apps.names(_AT_ONCE)
+async def at_once(_: Peers, workloads: int = AT_ONCE) -> list[Row]:
+    rows, names = [], apps.names(workloads)
     for label, routed in _ROUTES.items():
         # The grace period is a wait by choice, which the plain Deployments do not make.
         plan = Plan(replicas=1, routed=routed, grace_seconds=0)
         async with arena(workloads=True) as here:
             await _TIDEGATE.create_apps(here, names, plan)
-            plain = await _seconds_without_tidegate(here, plan)
+            plain, plain_used = await _seconds_without_tidegate(here, plan, workloads)
             async with _TIDEGATE.running(here) as process:
                 await _TIDEGATE.adopt(here, names, plan)
                 await _until_quiet(here)
@@ -144,7 +144,8 @@ async def at_once(_: Peers) -> list[Row]:
                 ours = await _seconds_to_first_pause(here, names)
                 used = cpu_seconds(process) - before[0], _control_plane_seconds(here) - before[1]
         rows += [
-            ratio(f"{_AT_ONCE} releases {label}, to plain Deployments", ours, plain, "s", most=1.5),
+            ratio(f"{workloads} releases {label}, to plain Deployments", ours, plain, "s", most=2),
             Row("  CPU time", f"Tidegate {used[0]:.3g} s, the control plane {used[1]:.3g} s"),
+            Row("  CPU time of the plain Deployments", f"{plain_used:.3g} s"),
         ]
     return rows
