@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any, Self, TypeVar
@@ -10,11 +10,13 @@ from typing import Any, Self, TypeVar
 from prometheus_client import Gauge
 
 from cluster.api import Api, Json
+from cluster.clues import CluedStore, topics_of_words
 from cluster.errors import ApiError, Conflict, NotLeading
 from cluster.informer import Informer, without_managed_fields
 from cluster.queue import WorkQueue
 from cluster.resources import Resource, is_namespaced
-from cluster.store import Store, Topic, version_of
+from cluster.shared_lists import SharedLists
+from cluster.store import FIRST_LIST_SECONDS, Store, Topic, version_of
 from cluster.watch import Key, Selection, Watches
 from rules.kube.objects import labels_of, name_of, namespace_of
 from rules.kube.selectors import parse_selector
@@ -64,6 +66,7 @@ class Cache:
 
     def __init__(self, api: Api) -> None:
         self.live = api
+        self.shared_lists = SharedLists(api)
         self.by_namespace: Collection[Resource] = ()
         self._watches = Watches(api)
         self._stores: dict[tuple[Resource, str], Store[Any]] = {}
@@ -85,9 +88,10 @@ class Cache:
         return Informer(self._watches, selection, transform, indexes, optional=optional)
 
     def store(self, resource: Resource, namespace: str = "", **options: Any) -> Store[Any]:
-        """The informer from which `api` answers for this kind. `options` are those of `Store`."""
+        """The informer from which `api` answers for this kind. `options` are a `CluedStore`'s."""
         if (resource, namespace) not in self._stores:
-            self._stores[resource, namespace] = Store(self._watches, resource, namespace=namespace, **options)
+            kind = CluedStore if options.get("clues") else Store
+            self._stores[resource, namespace] = kind(self._watches, resource, namespace=namespace, **options)
         return self._stores[resource, namespace]
 
     async def run(self) -> None:
@@ -181,18 +185,34 @@ class CachedApi(Api):
     ) -> Sequence[Json]:
         selector = _selector(labels)
         is_one_scope = namespace or not is_namespaced(resource.group, resource.plural)
+        found = None
         if is_one_scope and not fields and (store := await self._store(resource, namespace, selector)):
+            topics = store.topics_for(namespace, selector)
             if self.reader:
-                self.reader.follow(store, store.topics_for(namespace, selector))
-            if (
-                resource.kind not in self.live_kinds
-                and (kept := await store.select(namespace, selector)) is not None
-            ):
-                return kept
-        found = await Api.list(self, resource, namespace, labels=labels, fields=fields, optional=optional)
+                self.reader.follow(store, topics)
+            if resource.kind not in self.live_kinds:
+                if (kept := await store.select(namespace, selector)) is not None:
+                    return kept
+            elif topics != [(namespace,)] and not optional:
+                key, values = topics[0][1], [topic[2] for topic in topics]
+                found = await self.cache.shared_lists.list(resource, namespace, selector, key, values)
+        if found is None:
+            found = await Api.list(self, resource, namespace, labels=labels, fields=fields, optional=optional)
         for obj in found:
             self._saw(resource, obj)
         return found
+
+    async def by_clues(self, resource: Resource, namespace: str, words: Set[str]) -> Sequence[Json] | None:
+        """The objects whose clues fit, or did a moment ago. None if it takes a list."""
+        store = await self._store(resource, namespace, {})
+        if not isinstance(store, CluedStore) or resource.kind in self.live_kinds:
+            return None
+        if self.reader:
+            self.reader.follow(store, topics_of_words(namespace, words))
+        if not await store.has_listed(namespace, FIRST_LIST_SECONDS):
+            return None
+        found = [await self.find(resource, *key) for key in store.keys_for(namespace, words)]
+        return [obj for obj in found if obj]
 
     async def delete(self, resource: Resource, namespace: str, name: str, **options: Any) -> bool:
         key = namespace, name

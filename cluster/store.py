@@ -25,7 +25,7 @@ Topic: TypeAlias = tuple[str, ...]
 
 # How long a reader waits for a watch, before it asks the API server instead.
 _PATIENCE_SECONDS = 3.0
-_FIRST_LIST_SECONDS = 10.0
+FIRST_LIST_SECONDS = 10.0
 # By then a silent watch has been made anew, so a change that has not come was never stored.
 _EXPECTED_SECONDS = 90.0
 
@@ -155,7 +155,7 @@ class Store(Informer[Entry[F]]):
             self._expected[key] = _Expected(version, labels)
 
     async def _has_caught_up(self, namespace: str, matters: Callable[[Key, Mapping[str, str]], bool]) -> bool:
-        if not await self.has_listed(namespace, _FIRST_LIST_SECONDS):
+        if not await self.has_listed(namespace, FIRST_LIST_SECONDS):
             return False
         for key, expected in list(self._expected.items()):
             entry = self.get(key)

@@ -65,13 +65,16 @@ def run_tidegate(*args, stdin=b"", env=None):
     return done
 
 
-def metric(server, name, /, **labels):
-    """The sum of a running server's samples with this name and these labels."""
+def samples_of(server, name):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"{server.metrics_url}/metrics") as response:
         families = list(text_string_to_metric_families(response.read().decode()))
-    samples = [sample for family in families for sample in family.samples if sample.name == name]
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+    return [sample for family in families for sample in family.samples if sample.name == name]
+
+
+def metric(server, name, /, **labels):
+    """The sum of a running server's samples with this name and these labels."""
+    return sum(sample.value for sample in samples_of(server, name) if labels.items() <= sample.labels.items())
 
 
 def events(kubectl, reason):

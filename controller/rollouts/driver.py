@@ -3,16 +3,20 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Generic, TypeVar
+
+from msgspec import structs
 
 from cluster.api import Api
 from cluster.conditions import store_conditions
 from cluster.errors import ApiError, ClusterError, Conflict, NotFound
 from cluster.resources import resource_for
+from cluster.store import version_of
 from controller.rollouts.routing.writing import FinaliseError, write_routes
-from controller.rollouts.status import store_status
+from controller.rollouts.status import store_status, with_status
 from rules.api.status import RolloutStatus, status_of
 from rules.kube.objects import Json, name_of, namespace_of, uid_of
 from rules.marks import FIELD_MANAGER
@@ -87,10 +91,12 @@ class Driver(ABC, Generic[Seen, Status]):
     async def advance(self, most_actions: int = _MOST_ACTIONS) -> Wait | None:
         """What the owner waits for, or None once it is gone. BUSY if it has taken `most_actions`."""
         seen, writes, confirmed = await self._look(), list[str](), frozenset[str]()
+        # A status is stored only over the latest version, which is as good as reading that.
+        stored = frozenset[str]()
         while seen is not None:
             decision = self.decide(seen, self._clock())
             action, kept = decision.action, None
-            if self._confirm and not (kinds := self.kinds_to_confirm(seen, action)) <= confirmed:
+            if self._confirm and not (kinds := self.kinds_to_confirm(seen, action) - stored) <= confirmed:
                 confirmed |= kinds
                 seen = await self._confirm(confirmed)
                 continue
@@ -104,7 +110,12 @@ class Driver(ABC, Generic[Seen, Status]):
             most_actions -= 1
             if isinstance(action, Wait) or not most_actions:
                 return action if isinstance(action, Wait) else BUSY
-            seen, confirmed = (kept, confirmed) if kept else (await self._look(), frozenset())
+            if kept is None:
+                seen, confirmed, stored = await self._look(), frozenset(), frozenset()
+                continue
+            if version_of(kept.owner) != version_of(seen.owner):
+                stored = frozenset({seen.owner["kind"]})
+            seen = kept
         return None
 
     async def _write_or_report(self, seen: Seen, write: Write, *, undone: bool) -> None:
@@ -150,9 +161,8 @@ class ReleaseDriver(Driver[Observed, RolloutStatus]):
     _may_mirror = True
 
     def decide(self, seen: Observed, now: datetime) -> Decision[RolloutStatus]:
-        decision = (
-            Decision[RolloutStatus](pause) if (pause := gate_closed(seen.workload)) else decide(seen, now)
-        )
+        pause = gate_closed(seen.workload)
+        decision = Decision[RolloutStatus](pause) if pause else _with_last_word(seen, now, decide(seen, now))
         # Only a status that is stored is shown, and before the write that it explains.
         if self._may_mirror and not isinstance(decision.action, SetStatus) and (write := mirror(seen, now)):
             return Decision(write)
@@ -182,6 +192,18 @@ class ReleaseDriver(Driver[Observed, RolloutStatus]):
             if not isinstance(error, NotFound):
                 message = f"cannot update the conditions by which Helm judges the workload: {error}"
                 self._tell(seen.owner, Notice("ConditionsNotWritten", message, warning=True))
+
+
+def _with_last_word(seen: Observed, now: datetime, first: Decision[RolloutStatus]) -> Decision[RolloutStatus]:
+    """The status that closes a release, with the message that would otherwise replace its own at once."""
+    action = first.action
+    if not isinstance(action, SetStatus) or action.status.release or not status_of(seen.rollout).release:
+        return first
+    second = decide(replace(seen, rollout=with_status(seen.rollout, action.status)), now)
+    if not isinstance(second.action, SetStatus) or second.notices:
+        return first
+    is_reworded = structs.replace(second.action.status, message=action.status.message) == action.status
+    return Decision(second.action, first.notices) if is_reworded else first
 
 
 def _described(write: Write) -> str:

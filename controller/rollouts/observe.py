@@ -16,6 +16,7 @@ from cluster.resources import (
     TRAFFIC_ROUTINGS,
 )
 from controller.rollouts.policy import taken_policy
+from controller.rollouts.related import related, unconfirmed
 from controller.rollouts.routing.reading import read_endpoints, read_policies, read_related, read_traffic
 from controller.rollouts.services import read_marked, read_services
 from controller.rollouts.workloads import (
@@ -39,9 +40,10 @@ from rules.marks import (
     revision_of,
 )
 from rules.release.admission import rollouts_of
+from rules.release.model.context import Task
 from rules.release.model.observed import Observed, target_of
 from rules.release.model.records import is_recorded
-from rules.release.pods.autoscaling import autoscaler_of
+from rules.release.pods import autoscaling, budgets
 from rules.release.pods.health import has_rolled
 from rules.workloads import kind_named
 from scripting.library import ScriptLibrary
@@ -57,7 +59,10 @@ async def observe(api: Api, rollout: Json, neighbours: Sequence[Json], scripts: 
             WORKLOAD_RESOURCES[kind_named(target.kind).name], namespace, target.workload
         )
         seen.workload = None if is_deleted(workload) else workload
-        seen.named_canary = await api.find(DEPLOYMENTS, namespace, canary_name(target.workload))
+        has_canary = status.release and status.release.task != Task.RETIRE
+        seen.named_canary = await (api if has_canary else unconfirmed(api)).find(
+            DEPLOYMENTS, namespace, canary_name(target.workload)
+        )
     seen.policy = await taken_policy(api, rollout, status, seen.workload)
     seen.freeze = await _freeze(api, namespace, status)
     await read_traffic(api, seen, scripts)
@@ -82,9 +87,9 @@ async def observe(api: Api, rollout: Json, neighbours: Sequence[Json], scripts: 
         or seen.has_leftovers
         or seen.has_waiting_changes
     ):
+        seen.records = await records_of(api, rollout)
         await _add_pods(api, seen)
         await read_services(api, seen)
-        seen.records = await records_of(api, rollout)
         if not is_deleted(rollout):
             await read_policies(api, seen)
         # Only the start of a release rests on these, so one that is running or aborted is spared the lists.
@@ -100,7 +105,7 @@ async def observe(api: Api, rollout: Json, neighbours: Sequence[Json], scripts: 
         if not is_recorded(seen):
             seen.revision_objects = await revision_objects_of(api, seen.workload)
             # For what a restore may have left in one. A label would read them all for each workload.
-            seen.budgets = [] if is_made(rollout) else list(await api.list(DISRUPTION_BUDGETS, namespace))
+            seen.budgets = [] if is_made(rollout) else await _budgets(api, seen)
     if status.watch and not seen.records:
         seen.records = await records_of(api, rollout)
     return seen
@@ -120,10 +125,14 @@ async def records_of(api: Api, rollout: Json) -> list[Json]:
 
 
 async def _add_pods(api: Api, seen: Observed) -> None:
-    namespace = seen.namespace
     seen.revision_objects = await revision_objects_of(api, seen.workload)
     seen.pods = await pods_of_release(api, seen)
     await read_endpoints(api, seen)
-    seen.budgets = list(await api.list(DISRUPTION_BUDGETS, namespace))
+    seen.budgets = await _budgets(api, seen)
     seen.claims = await claims_of(api, seen.workload)
-    seen.autoscaler = autoscaler_of(seen.workload, await api.list(AUTOSCALERS, namespace))
+    autoscalers = await related(api, AUTOSCALERS, seen.namespace, autoscaling.words_of(seen.workload))
+    seen.autoscaler = next(iter(autoscalers), None)
+
+
+async def _budgets(api: Api, seen: Observed) -> list[Json]:
+    return await related(api, DISRUPTION_BUDGETS, seen.namespace, budgets.words_of(seen))

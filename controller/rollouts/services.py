@@ -1,9 +1,11 @@
 """Reads the Services that lead to a workload's pods, the other pods behind them, and changes that wait."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from cluster.api import Api
 from cluster.resources import ENDPOINT_SLICES, PODS, SERVICES
+from controller.rollouts.related import related
 from controller.rollouts.routing.reading import ROUTE_RESOURCES
 from rules.api.status import status_of
 from rules.changes import WAITS_LABEL, route_change
@@ -12,7 +14,7 @@ from rules.kube.selectors import selector_text
 from rules.marks import MEMBER, ROLLOUT_LABEL, member_labels
 from rules.release.model.context import Task
 from rules.release.model.observed import SERVICE_NAME_LABEL, Observed
-from rules.release.traffic.behind import aims_of, concerns
+from rules.release.traffic.behind import aims_of, concerns, words_of
 from rules.routing.backends import backends_of
 
 _ROUTES = list(dict.fromkeys(ROUTE_RESOURCES.values()))
@@ -30,7 +32,8 @@ async def read_marked(api: Api, seen: Observed) -> None:
 async def read_services(api: Api, seen: Observed) -> None:
     """After the workload's revisions and pods."""
     namespace, release = seen.namespace, status_of(seen.rollout).release
-    found = [each for each in await api.list(SERVICES, namespace) if concerns(seen, each)]
+    near = await related(api, SERVICES, namespace, chain(*words_of(seen)))
+    found = [each for each in near if concerns(seen, each)]
     seen.services = _each_once([*found, *filter(None, [seen.service])])
     for route in seen.waiting_routes:
         wanted = route | {"spec": change.spec} if (change := route_change(route)) else route

@@ -18,7 +18,7 @@ _SECONDS = 5.0
 
 
 class StatusThrottle:
-    """For one Rollout. A minor change stays in memory until `_SECONDS` have passed since the last write."""
+    """For one Rollout. A minor change stays in memory for `_SECONDS`, and most are overtaken by then."""
 
     def __init__(self) -> None:
         self._stored = RolloutStatus()
@@ -45,11 +45,11 @@ class StatusThrottle:
 
     async def keep(self, api: Api, seen: Observed, status: RolloutStatus) -> Observed:
         if time.monotonic() < self._due and is_minor(spec_of(seen.rollout), self._stored, status):
-            self._unstored = status.release
+            self._unstored, self._due = status.release, min(self._due, time.monotonic() + _SECONDS)
             return replace(seen, rollout=with_status(seen.rollout, status))
         if status != self._stored:
             seen = await store_status(
                 api, replace(seen, rollout=with_status(seen.rollout, self._stored)), status
             )
-        self._stored, self._unstored, self._due = status, None, time.monotonic() + _SECONDS
+        self._stored, self._unstored, self._due = status, None, math.inf
         return replace(seen, rollout=with_status(seen.rollout, status))

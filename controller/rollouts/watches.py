@@ -22,6 +22,7 @@ from cluster.resources import (
     Resource,
 )
 from cluster.store import Store
+from controller.rollouts.related import CLUES
 from controller.rollouts.routing.reading import POLICY_RESOURCES, ROUTE_RESOURCES, TARGET_GROUP_BINDINGS
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
 from rules.api.shared_routing import SharedPhase, shared_by, shared_status_of
@@ -80,7 +81,7 @@ class Watches:
             for each in WORKLOAD_RESOURCES.values()
         ]
         cache.store(CONTROLLER_REVISIONS, labels=[RECORD_LABEL], only=RECORD_LABEL)
-        cache.store(AUTOSCALERS)
+        cache.store(AUTOSCALERS, clues=CLUES[AUTOSCALERS])
         cache.store(NAMESPACES, keeps_up_to=math.inf)
         cache.store(ROLLOUT_POLICIES, keeps_up_to=math.inf)
         cache.store(INGRESS_CLASSES, keeps_up_to=math.inf)
@@ -89,8 +90,10 @@ class Watches:
 
     def markable(self, scripted: Iterable[Resource]) -> list[Store[Any]]:
         """The kinds on which a release leaves its marks."""
-        kinds = dict.fromkeys([SERVICES, DISRUPTION_BUDGETS, *ROUTE_RESOURCES.values(), *scripted])
-        return [*self.workloads, *(self.cache.store(kind, labels=MARKS) for kind in kinds)]
+        kinds = dict.fromkeys([SERVICES, DISRUPTION_BUDGETS, *ROUTE_RESOURCES.values()])
+        stores = [self.cache.store(kind, labels=MARKS, clues=CLUES[kind]) for kind in kinds]
+        stores += [self.cache.store(kind, labels=MARKS) for kind in scripted]
+        return [*self.workloads, *dict.fromkeys(stores)]
 
 
 def _rollout_facts(rollout: Json) -> RolloutFacts:

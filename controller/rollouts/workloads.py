@@ -5,6 +5,7 @@ import contextlib
 from cluster.api import Api
 from cluster.errors import Forbidden
 from cluster.resources import CLAIMS, DEPLOYMENTS, PODS, Resource, resource_for
+from controller.rollouts.related import unconfirmed
 from rules.kube.objects import Json, labels_of, mapping_at, name_of, namespace_of
 from rules.kube.selectors import selector_text, selects
 from rules.kube.volumes import claim_names
@@ -34,7 +35,11 @@ async def pods_of_release(api: Api, seen: Observed) -> list[Json]:
     own = kind_of(workload).own_pods(workload, await _selected(api, PODS, workload)) if workload else []
     if selector and seen.canary and selects(selector, labels_of(template_of(seen.canary))):
         return own
-    canary = await api.list(PODS, seen.namespace, labels=f"{CANARY_LABEL}={seen.mark}")
+    labels = f"{CANARY_LABEL}={seen.mark}"
+    # With no canary, only pods that are known to be left from an earlier one are worth confirming.
+    canary = await (api if seen.canary else unconfirmed(api)).list(PODS, seen.namespace, labels=labels)
+    if canary and not seen.canary and unconfirmed(api) is not api:
+        canary = await api.list(PODS, seen.namespace, labels=labels)
     return list({name_of(pod): pod for pod in (*own, *canary)}.values())
 
 

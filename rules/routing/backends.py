@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rules.kube.clues import Clues
 from rules.kube.objects import Json, dig, mapping_at, mappings_at, namespace_of
 from rules.routing import ingress
 
@@ -34,6 +35,19 @@ def backends_by_rule(route: Json) -> list[list[Backend]]:
 
 def backends_of(route: Json) -> list[Backend]:
     return [backend for rule in backends_by_rule(route) for backend in rule]
+
+
+def clues_of(route: Json) -> Clues:
+    """Every `name` in its spec, among which are those of its Services, whatever their weight."""
+    return tuple((name,) for name in sorted(set(_names_in(route.get("spec")))))
+
+
+def _names_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict) and isinstance(value.get("name"), str):
+        yield value["name"]
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _names_in(each)
 
 
 def _of_ingress(backend: object) -> list[Backend]:

@@ -39,6 +39,8 @@ class RelatedKind(NamedTuple):
     namespaced: bool = True
     # A label selector.
     labels: str = ""
+    # For a kind of route: only those that name the stable Service matter.
+    naming_stable: bool = False
 
     def has(self, obj: Json) -> bool:
         """In whatever version. Several projects use one name for different kinds."""

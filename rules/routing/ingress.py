@@ -81,7 +81,10 @@ def backends_of(ingress: Json) -> list[object]:
 class CanaryIngress(CopiedRoute):
     kind = "Ingress"
     api_version = "networking.k8s.io/v1"
-    related = (RelatedKind(api_version, "IngressClass", namespaced=False), RelatedKind(api_version, kind))
+    related = (
+        RelatedKind(api_version, "IngressClass", namespaced=False),
+        RelatedKind(api_version, kind, naming_stable=True),
+    )
     shape = _Spec
 
     def __init__(self, ref: ObjectRef, target: RouteTarget, dialect: Dialect) -> None:

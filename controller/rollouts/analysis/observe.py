@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from cluster.api import Api
 from cluster.errors import ApiError
 from cluster.resources import PODS, SERVICES, resource_for
+from controller.rollouts.related import related
 from controller.rollouts.routing.reading import ROUTE_RESOURCES
 from controller.rollouts.workloads import find_workload, pods_of_release, revision_objects_of
 from rules.analysis.subject import Subject
 from rules.api.analysis import Check
 from rules.api.spec import spec_of
-from rules.kube.mentions import Mentions
+from rules.kube.clues import label_words
 from rules.kube.objects import Json, is_deleted, labels_of, mapping_at, name_of, namespace_of
 from rules.kube.pods import has_ended
 from rules.kube.selectors import selector_text
@@ -58,7 +59,8 @@ async def _split_routes(api: Api, rollout: Json) -> list[Json]:
 async def _own_services(api: Api, seen: Observed) -> list[Json]:
     """Not those that lead to other pods as well, whose failures would be laid at this release's door."""
     own, services = set(map(name_of, seen.pods)), []
-    for service in await api.list(SERVICES, seen.namespace):
+    words = (word for pod in seen.pods for word in label_words(labels_of(pod)))
+    for service in await related(api, SERVICES, seen.namespace, [seen.mark, *words]):
         selector = mapping_at(service, "spec", "selector")
         if selector and any(selector.items() <= labels_of(pod).items() for pod in seen.pods):
             pods = await api.list(PODS, seen.namespace, labels=selector_text({"matchLabels": selector}))
@@ -71,6 +73,5 @@ async def _routes_to(api: Api, namespace: str, services: list[Json]) -> list[Jso
     routes = list[Json]()
     for resource in _COUNTED_ROUTES if services else ():
         with contextlib.suppress(ApiError):
-            routes += await api.list(resource, namespace, optional=True)
-    mentions = Mentions((route, mapping_at(route, "spec")) for route in sorted(routes, key=name_of))
-    return mentions.of(*map(name_of, services))
+            routes += await related(api, resource, namespace, map(name_of, services))
+    return sorted(routes, key=name_of)

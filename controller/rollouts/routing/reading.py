@@ -8,6 +8,7 @@ from itertools import chain
 from cluster.api import Api
 from cluster.errors import ApiError
 from cluster.resources import ENDPOINT_SLICES, SERVICES, Resource, resource_for
+from controller.rollouts.related import related
 from controller.rollouts.routing.scripts import answered_routes, unlisted_route
 from rules.api.spec import canary_service_name, spec_of
 from rules.kube.objects import Json, name_of
@@ -76,13 +77,15 @@ async def _add_policies(api: Api, seen: ObservedTraffic, resources: Sequence[Res
 async def read_related(api: Api, seen: ObservedTraffic) -> None:
     if isinstance(seen, Observed) and spec_of(seen.rollout).canary_pod_metadata.labels:
         await _add_policies(api, seen, POD_POLICY_RESOURCES)
-    related = list[Json]()
+    found = list[Json]()
     kinds = ((*route.provider.related, *route.provider.further_kinds(route.live)) for route in seen.routes)
     for kind in dict.fromkeys(chain(*kinds)):
         # A kind that is not installed, or that Tidegate may not read, must not stop a release.
         with contextlib.suppress(ApiError):
             namespace = seen.namespace if kind.namespaced else ""
-            related += await api.list(
-                resource_for(kind.api_version, kind.kind), namespace, labels=kind.labels
-            )
-    seen.routes = [replace(route, related=related) for route in seen.routes]
+            resource = resource_for(kind.api_version, kind.kind)
+            if kind.naming_stable:
+                found += await related(api, resource, namespace, [route_target_of(seen.owner).stable])
+            else:
+                found += await api.list(resource, namespace, labels=kind.labels)
+    seen.routes = [replace(route, related=found) for route in seen.routes]

@@ -9,6 +9,7 @@ from typing import Final
 from rules.api.policy import is_made
 from rules.api.status import Condition, RolloutStatus, status_of
 from rules.kube.objects import Json, name_of
+from rules.kube.services import aim_of
 from rules.marks import is_paused
 from rules.release.model.actions import (
     Create,
@@ -22,7 +23,7 @@ from rules.release.model.actions import (
     Wait,
     Write,
 )
-from rules.release.model.context import PASSING_ENDINGS, ROLL_TASKS, SWITCH_TASKS, Ending
+from rules.release.model.context import PASSING_ENDINGS, ROLL_TASKS, SWITCH_TASKS, Ending, Task
 from rules.release.model.field_owners import has_owners_to_restore
 from rules.release.model.observed import Observed, target_of
 from rules.workloads import kind_named
@@ -47,6 +48,8 @@ def kinds_to_confirm(seen: Observed, action: SetStatus[RolloutStatus] | Write | 
             return frozenset({"Rollout"})
         case Relabel():
             return _NOTHING
+        case Update(obj) if obj["kind"] == "Service" and _opens_to_approved(seen, obj):
+            return _NOTHING
         case Update(obj) if obj["kind"] == "Service" and has_owners_to_restore(obj):
             # A selector must not leave out a pod that has just come, or lead to pods that have just died.
             return everything_about_pods - {workload}
@@ -59,8 +62,8 @@ def kinds_to_confirm(seen: Observed, action: SetStatus[RolloutStatus] | Write | 
             # A pipeline must not read the last release's success as that of the template just applied.
             return _NOTHING if _is_first_of_made(seen) else frozenset({workload})
         case SetStatus(status) if _skips_steps(status) and not _skips_steps(status_of(seen.rollout)):
-            # The app may have been down only as the cache has it.
-            return everything_about_pods
+            # The app may have been down only as the cache has it. At a timed pause, its pods alone say so.
+            return _PODS if _is_in_timed_pause(seen) else everything_about_pods
         case SetStatus(status) if _ending_of(status) in _INFERRED - {_ending_of(status_of(seen.rollout))}:
             # An ending is never taken back.
             routes = {route.provider.ref.kind for route in seen.routes}
@@ -73,6 +76,22 @@ def _moves_pods(seen: Observed, desired: Json) -> bool:
     if stored is None or (desired["kind"], name_of(desired)) != (stored["kind"], name_of(stored)):
         return False
     return is_paused(stored) and (not is_paused(desired) or desired["spec"] != stored["spec"])
+
+
+def _opens_to_approved(seen: Observed, desired: Json) -> bool:
+    """A promotion that only shortens a selector leaves out no pod, and lets in none that is not approved."""
+    release = status_of(seen.rollout).release
+    stored = next((each for each in seen.services if name_of(each) == name_of(desired)), None)
+    if not (stored and release and release.task == Task.UNPIN):
+        return False
+    before, after = aim_of(stored), aim_of(desired)
+    return after.selector.items() < before.selector.items() and after.target_ports == before.target_ports
+
+
+def _is_in_timed_pause(seen: Observed) -> bool:
+    release = status_of(seen.rollout).release
+    step = release.step if release and release.task == Task.PAUSE else None
+    return step is not None and step.pause.duration is not None
 
 
 def _skips_steps(status: RolloutStatus) -> bool:

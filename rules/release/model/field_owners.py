@@ -4,11 +4,13 @@ A write always makes its author the manager of what it changed, so this takes tw
 receipt of who managed the fields; the second changes `managedFields` alone and removes the receipt.
 """
 
+from collections.abc import Iterable
 from typing import Final
 
 import msgspec
 
 from rules.api.spec import GROUP
+from rules.kube.clues import Clues
 from rules.kube.objects import Json, annotations_of, clone, decoded, mapping_at, mappings_at, with_value
 from rules.marks import FIELD_MANAGER
 
@@ -17,9 +19,10 @@ LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
 _POD_SPEC: Final = ("f:spec", "f:template", "f:spec")
 
 
-class _Receipt(msgspec.Struct):
+class _Receipt(msgspec.Struct, omit_defaults=True):
     v: int
     owners: list[Json]
+    by: tuple[str, ...] = ()
 
 
 def owners_of(obj: Json) -> list[Json]:
@@ -42,7 +45,8 @@ def edited_annotations(live: Json, desired: Json) -> list[str]:
     return [key for key, value in theirs.items() if annotations_of(desired).get(key) != value]
 
 
-def with_receipt(live: Json, desired: Json) -> Json:
+def with_receipt(live: Json, desired: Json, by: Iterable[str] = ()) -> Json:
+    """`by` are the marks of the releases that are to find the object, if it is not known to them by name."""
     settled = handed_back(live)
     edited: Json = {
         "f:metadata": {"f:annotations": {f"f:{key}": {} for key in edited_annotations(live, desired)}}
@@ -53,13 +57,21 @@ def with_receipt(live: Json, desired: Json) -> Json:
         if (fields := _common(mapping_at(entry, "fieldsV1"), edited))
     ]
     result = clone(desired)
-    receipt = msgspec.json.encode(_Receipt(1, owners)).decode()
+    receipt = msgspec.json.encode(_Receipt(1, owners, tuple(sorted(by)))).decode()
     result["metadata"]["annotations"] = {**annotations_of(result), RECEIPT_ANNOTATION: receipt}
     return result
 
 
 def has_owners_to_restore(obj: Json) -> bool:
     return RECEIPT_ANNOTATION in annotations_of(obj)
+
+
+def receipt_clues(obj: Json) -> Clues:
+    """One that names no release is for any to hand back."""
+    if not has_owners_to_restore(obj):
+        return ()
+    receipt = decoded(annotations_of(obj)[RECEIPT_ANNOTATION], _Receipt)
+    return tuple((mark,) for mark in receipt.by) if receipt and receipt.by else ((),)
 
 
 def handed_back(obj: Json) -> Json:

@@ -167,7 +167,7 @@ class Observed(ObservedTraffic):
     # The routes whose change waits, and the Services that they name or are to name.
     waiting_routes: list[Json] = field(default_factory=list)
     backends: list[Json] = field(default_factory=list)
-    # All PodDisruptionBudgets of the namespace.
+    # The PodDisruptionBudgets that may cover its pods, or that bear its marks.
     budgets: list[Json] = field(default_factory=list)
     autoscaler: Json | None = None
     policy: TakenPolicy | None = None

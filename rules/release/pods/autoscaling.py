@@ -5,10 +5,11 @@ enlarge the canary again. Growth that comes just after a change to the canary is
 the canary is about to get a new share of the requests.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Final
 
 from rules.api.status import Sizing
+from rules.kube.clues import Clues
 from rules.kube.objects import Json, count, mapping_at, name_of
 from rules.release.model.context import STEP_TASKS, ReleaseContext, Task
 from rules.workloads import kind_of
@@ -19,12 +20,13 @@ REACTION_SECONDS: Final = 90
 _SMALLEST_PART: Final = 4
 
 
-def autoscaler_of(workload: Json | None, autoscalers: Sequence[Json]) -> Json | None:
-    for autoscaler in autoscalers:
-        target = mapping_at(autoscaler, "spec", "scaleTargetRef")
-        if (target.get("kind"), target.get("name")) == (kind_of(workload).name, name_of(workload)):
-            return autoscaler
-    return None
+def clues_of(autoscaler: Json) -> Clues:
+    target = mapping_at(autoscaler, "spec", "scaleTargetRef")
+    return ((f"{target.get('kind')}/{target.get('name')}",),)
+
+
+def words_of(workload: Json | None) -> set[str]:
+    return {f"{kind_of(workload).name}/{name_of(workload)}"}
 
 
 def follow_size(context: ReleaseContext, is_steady: Callable[[], bool]) -> None:

@@ -6,15 +6,18 @@ While there is a canary, the user's budget selects the stable pods alone, and th
 from typing import Final
 
 from rules.api.spec import canary_name
-from rules.kube.objects import Json, clone, dig, is_deleted, labels_of, mappings_at, name_of
+from rules.kube.clues import Clues, label_words
+from rules.kube.objects import Json, clone, dig, is_deleted, labels_of, mapping_at, mappings_at, name_of
 from rules.marks import CANARY_LABEL, template_of
 from rules.release.model.actions import Create, Delete, Update, Write
 from rules.release.model.context import ReleaseContext
-from rules.release.model.field_owners import handed_back, has_owners_to_restore, with_receipt
+from rules.release.model.field_owners import handed_back, has_owners_to_restore, receipt_clues, with_receipt
 from rules.release.model.observed import Observed
+from rules.release.model.records import of_workload
 from rules.release.model.stable import stable_data
 from rules.release.pods import evictions
 from rules.release.pods.canary_objects import canary_metadata
+from rules.workloads.stable_template import noted_stable
 
 # A second value in the selector's term, which tells it from one that the user wrote.
 SIGNATURE: Final = "added-by-tidegate"
@@ -43,6 +46,23 @@ def excluding(budget: Json, marks: list[str]) -> Json:
     return result
 
 
+def clues_of(budget: Json) -> Clues:
+    marks = filter(None, (*excluded_by(budget), labels_of(budget).get(CANARY_LABEL), name_of(budget)))
+    selector = dig(budget, "spec", "selector")
+    pods = [] if selector is None else [label_words(mapping_at(selector, "matchLabels"))]
+    return (*((mark,) for mark in marks), *pods, *receipt_clues(budget))
+
+
+def words_of(seen: Observed) -> set[str]:
+    """For the budgets that cover a pod or template of the workload, or have its mark or its canary's name."""
+    templates = [seen.workload or {}, *(each.data for each in seen.revisions)]
+    templates += [record["data"] for record in of_workload(seen)]
+    templates += [noted.data] if (noted := noted_stable(seen.workload)) else []
+    pods = (*seen.pods, *(mapping_at(each, "spec", "template") for each in templates))
+    words = {word for pod in pods for word in label_words(labels_of(pod))}
+    return {seen.mark, canary_name(name_of(seen.workload)), *words}
+
+
 def split(context: ReleaseContext) -> Write | None:
     seen = context.seen
     if seen.workload is None:
@@ -50,7 +70,7 @@ def split(context: ReleaseContext) -> Write | None:
     stable_labels = labels_of(template_of(stable_data(context) or seen.workload))
     covering = evictions.covering(seen.budgets, stable_labels)
     for budget in covering:
-        if write := _exclude(budget, {*excluded_by(budget), seen.mark}):
+        if write := _exclude(seen, budget, {*excluded_by(budget), seen.mark}):
             return write
     name = canary_name(name_of(seen.workload))
     if not covering or name in map(name_of, seen.budgets):
@@ -72,13 +92,13 @@ def join(seen: Observed) -> Write | None:
     for budget in sorted(seen.budgets, key=seen.made, reverse=True):
         if seen.made(budget) and not is_deleted(budget):
             return Delete(budget)
-        if write := _exclude(budget, set(excluded_by(budget)) - {seen.mark}):
+        if write := _exclude(seen, budget, set(excluded_by(budget)) - {seen.mark}):
             return write
     return None
 
 
-def _exclude(budget: Json, marks: set[str]) -> Write | None:
+def _exclude(seen: Observed, budget: Json, marks: set[str]) -> Write | None:
     if has_owners_to_restore(budget):
         return Update(handed_back(budget))
     desired = excluding(budget, list(marks))
-    return None if desired == budget else Update(with_receipt(budget, desired))
+    return None if desired == budget else Update(with_receipt(budget, desired, [seen.mark]))

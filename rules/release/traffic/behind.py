@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from itertools import filterfalse
 
 from rules.changes import service_change, waits_for
+from rules.kube.clues import Clues, fits, label_words
 from rules.kube.objects import Json, dig, is_deleted, is_ready, labels_of, name_of
 from rules.kube.pods import has_ended
 from rules.kube.services import Aim, aim_of
-from rules.marks import CANARY_LABEL, REVISION_LABEL, ROLLOUT_LABEL, pins_of, template_of, unpinned
+from rules.marks import CANARY_LABEL, REVISION_LABEL, ROLLOUT_LABEL, pinners_of, template_of, unpinned
 from rules.release.model.context import ReleaseContext
-from rules.release.model.field_owners import has_owners_to_restore
+from rules.release.model.field_owners import receipt_clues
 from rules.release.model.observed import Observed
 from rules.release.pods import pods_of
 from rules.workloads import kind_of
@@ -28,12 +29,27 @@ def aims_of(service: Json) -> list[Aim]:
 
 def concerns(seen: Observed, service: Json) -> bool:
     """Whether a Service leads to the workload's pods, or bears the Rollout's marks."""
-    if seen.marked(service) or waits_for(service) == seen.mark or pins_of(service, seen.mark):
-        return True
+    clues = clues_of(service)
+    return any(fits(clues, words) for words in words_of(seen))
+
+
+def words_of(seen: Observed) -> list[set[str]]:
+    """The Rollout's mark, and the labels of each revision that has pods."""
+    own = (labels_of(template_of(each.data)) for each in seen.revisions if each.size)
+    return [{seen.mark}, *(set(label_words(labels)) for labels in own)]
+
+
+def clues_of(service: Json) -> Clues:
+    marks = tuple((mark,) for mark in sorted(marks_on(service)))
     if CANARY_LABEL in labels_of(service) or dig(service, "spec", "type") == "ExternalName":
-        return False
-    own = [template_of(each.data) for each in seen.revisions if each.size]
-    return has_owners_to_restore(service) or bool(live_aim(service).among(own))
+        return marks
+    selector = label_words(live_aim(service).selector)
+    return (*marks, *([selector] if selector else ()), *receipt_clues(service))
+
+
+def marks_on(obj: Json) -> set[str]:
+    """Of the releases that have pinned a Service, or made a change wait."""
+    return {*pinners_of(obj), waits_for(obj)} - {""}
 
 
 def running(pods: Iterable[Json]) -> list[Json]:

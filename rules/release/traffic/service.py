@@ -60,7 +60,7 @@ def with_pin(seen: ObservedTraffic, pin: dict[str, str] | None) -> Update | None
         desired = pinned(service, seen.mark, pin)
     else:
         desired = unpinned(service) if seen.marked(service) else service
-    return None if desired == service else Update(with_receipt(service, desired))
+    return None if desired == service else Update(with_receipt(service, desired, [seen.mark]))
 
 
 def canary_service_kept(context: ReleaseContext) -> NextAction:

@@ -63,7 +63,8 @@ def rewritten(live: Json, desired: Json) -> Update | None:
         return Update(handed_back(live))
     if desired.get("spec") == live.get("spec"):
         return None if desired == live else Update(desired)
-    return Update(with_receipt(live, labelled(desired, {WAITS_LABEL: waits_for(live) or None})))
+    marks = behind.marks_on(live) | behind.marks_on(desired)
+    return Update(with_receipt(live, labelled(desired, {WAITS_LABEL: waits_for(live) or None}), marks))
 
 
 def kept(context: ReleaseContext) -> Update | None:

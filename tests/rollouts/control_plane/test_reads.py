@@ -1,6 +1,7 @@
 """What releases ask of the API server."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 
@@ -8,9 +9,10 @@ from cluster.api import Api
 from controller.rollouts.observe import observe
 from scripting.library import SCRIPTS_OFF
 from tests.reload.objects import OPT_IN, config_map, env_from
+from tests.rollouts import builders
 from tests.rollouts.site import FIFTH, deployment, rollout
 from tests.snapshots.objects import copies
-from tests.support import eventually, metric
+from tests.support import eventually, metric, samples_of
 
 REQUESTS, WATCHES = "tidegate_api_requests_total", "tidegate_namespace_watches"
 
@@ -50,6 +52,64 @@ def test_a_release_reads_little_until_its_first_pause_and_nothing_while_it_waits
     watches = metric(server, WATCHES)
     site.abort()
     eventually(lambda: metric(server, WATCHES) <= watches - 3)
+
+
+# Two steps behind an Ingress, as in the `release-requests` benchmark but with no grace period.
+ONE_RELEASE = Counter(
+    {
+        "get rollouts": 2,
+        "get deployments": 1,
+        "list pods": 5,
+        "list replicasets": 2,
+        "patch rollouts": 15,
+        "create events": 5,
+        "create controllerrevisions": 1,
+        **{
+            f"{verb} {kind}": 1
+            for verb in ("create", "delete")
+            for kind in ("deployments", "services", "ingresses")
+        },
+        "update deployments": 5,
+        "update services": 4,
+        "update ingresses": 1,
+    }
+)
+
+
+@pytest.mark.alone
+def test_a_whole_release_takes_these_requests(site, server):
+    def counts():
+        found = Counter()
+        for sample in samples_of(server, REQUESTS):
+            if sample.labels["code"].startswith("2"):
+                found["{verb} {resource}".format(**sample.labels)] += sample.value
+        return Counter({key: found[key] for key in found if not key.endswith((" leases", " "))})
+
+    def cost_of_release(number):
+        before, checked = counts(), metric(server, "tidegate_version_checks_total")
+        site.set_image(f"web:{number + 1}")
+        eventually(lambda: len(site.wait_for_event("Promoted")) == number)
+        made = counts() - before
+        lists = sum(count for key, count in (made - ONE_RELEASE).items() if key.startswith("list"))
+        # A quiet watch is opened again now and then, after a look at its kind's version.
+        is_upkeep = lists <= metric(server, "tidegate_version_checks_total") - checked
+        upkeep = ("watch", "list") if is_upkeep else ("watch",)
+        return Counter(
+            {
+                key: min(count, ONE_RELEASE[key]) if key.startswith(upkeep) else count
+                for key, count in made.items()
+            }
+        )
+
+    steps = [{"replicas": size, "traffic": size, "pause": {"duration": 1}} for size in ("25%", "50%")]
+    site.install(rollout(*steps, routing=builders.NGINX), deployment(replicas=4), builders.ingress())
+    # The first release starts the namespace's watches, and what earlier tests left may still be cleared up.
+    costs = []
+    for number in range(1, 5):
+        costs.append(cost_of_release(number))
+        if costs[-1] <= ONE_RELEASE:
+            break
+    assert +costs[-1] == ONE_RELEASE, [cost - ONE_RELEASE for cost in costs]
 
 
 def test_a_timer_is_stored_though_nothing_else_happens(site):
