@@ -12,6 +12,7 @@ import typer
 from cluster.api import Api
 from cluster.lease import DURATION, LEASE_NAME
 from cluster.resources import DEPLOYMENTS, LEASES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
+from rules.kube.containers import main_containers_in
 from rules.kube.objects import Json, dig, labels_of, mappings_at, name_of
 from tidegate.errors import Failure
 from tidegate.settings import CommonSettings, Half, dns_label, options_of, read_settings
@@ -38,13 +39,11 @@ def selector_of(*halves: Half) -> str:
     return f"app.kubernetes.io/name=tidegate,{_COMPONENT} in ({','.join(halves)})"
 
 
-def containers_of(deployment: Json | None) -> list[Json]:
-    return mappings_at(deployment, "spec", "template", "spec", "containers")
-
-
 def flag_values(deployment: Json | None, flag: str) -> list[str]:
     """One for each time that the flag is given. That of a switch is empty."""
-    flags = (given.partition("=") for each in containers_of(deployment) for given in each.get("args", ()))
+    flags = (
+        given.partition("=") for each in main_containers_in(deployment) for given in each.get("args", ())
+    )
     return [value for name, _, value in flags if name == flag]
 
 

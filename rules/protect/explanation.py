@@ -11,6 +11,7 @@ from rules.config.references import references
 from rules.config.revision import use_of
 from rules.config.values import is_copy_name
 from rules.config.workload import read_workload
+from rules.kube.containers import main_containers, main_containers_in
 from rules.kube.objects import Json, mapping_at, mappings_at, name_of, namespace_of
 from rules.kube.volumes import claim_names
 from rules.marks import ROLLOUT_LABEL, labelled
@@ -85,7 +86,7 @@ def _not_followed(obj: Json, options: Options) -> list[str]:
 
 
 def _named_in(template: Json, sources: Collection[str], used: Json) -> list[str]:
-    containers = mappings_at(template, "spec", "containers")
+    containers = main_containers(template)
     words = {
         str(word).replace("=", "/").rpartition("/")[2]
         for each in containers
@@ -96,7 +97,7 @@ def _named_in(template: Json, sources: Collection[str], used: Json) -> list[str]
 
 
 def _gaps(workload: Json, protection: Protection) -> Iterator[str]:
-    containers = mappings_at(workload, "spec", "template", "spec", "containers")
+    containers = main_containers_in(workload)
     if not any("readinessProbe" in each for each in containers):
         yield "it has no readinessProbe, so a pod that starts counts as ready"
     if claim_names(workload) or mappings_at(workload, "spec", "volumeClaimTemplates"):

@@ -8,6 +8,7 @@ from rules.api.policy import PROTECT, is_made
 from rules.api.status import status_of
 from rules.changes import service_change, waits_for
 from rules.gate import recreates
+from rules.kube.containers import main_containers
 from rules.kube.helm import release_of
 from rules.kube.objects import (
     MANAGED_BY,
@@ -91,12 +92,12 @@ def workload_facts(workload: Json) -> WorkloadFacts | None:
     owners = (each for each in mappings_at(workload, "metadata", "ownerReferences") if each.get("controller"))
     arguments = (
         str(argument)
-        for container in mappings_at(template, "spec", "containers")
+        for container in main_containers(template)
         for argument in (*container.get("command", ()), *container.get("args", ()))
     )
     variables = (
         f"{variable.get('name')}={variable.get('value')}"
-        for container in mappings_at(template, "spec", "containers")
+        for container in main_containers(template)
         for variable in mappings_at(container, "env")
     )
     kind = kind_of(workload)
