@@ -9,7 +9,7 @@ import msgspec
 from rules.api.status import Action, Apply, RolloutStatus, status_of
 from rules.kube.objects import Json, dig
 from rules.marks import images_of
-from rules.release.model.context import PROMOTED, Ending
+from rules.release.model.context import FAILURES, PROMOTED, Ending
 from rules.release.model.records import (
     in_order,
     revision_in,
@@ -122,7 +122,7 @@ def _mark_undone(rows: list[Row], status: RolloutStatus) -> None:
     for row, following in pairwise(rows):
         # It failed while it was watched after its promotion.
         if row.outcome == PROMOTED and following.revision == row.revision:
-            row.undone |= following.outcome in (Ending.ANALYSIS_FAILED, Ending.ABORTED)
+            row.undone |= following.outcome in (*FAILURES, Ending.ABORTED)
     # The webhook that records actions may have been down.
     for row in [row for row in stable if status.undo_template and row.revision == status.aborted_revision][
         -1:

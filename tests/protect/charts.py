@@ -16,7 +16,6 @@ from rules.kube.selectors import selects
 from rules.marks import images_of, is_held
 from rules.protect.shapes import rollout_name
 from rules.release.model.context import Ending
-from rules.release.model.members import FAILED_WITH
 from rules.workloads import WORKLOAD_KINDS, kind_of
 from tests import crds
 from tests.protect.namespaces import policy
@@ -119,7 +118,8 @@ class Chart(Site):
         """Of workloads that all miss their deadline, the first to do so takes the others with it."""
         return {
             name: [
-                Ending.DEADLINE if FAILED_WITH in each.message else each.outcome for each in status.history
+                Ending.DEADLINE if each.outcome == Ending.PARTNER_FAILED else each.outcome
+                for each in status.history
             ]
             for name, status in self.statuses().items()
         }

@@ -6,7 +6,7 @@ which therefore get no more.
 
 from rules.kube.objects import is_ready, labels_of, uid_of
 from rules.marks import REVISION_LABEL, is_held, is_paused, revision_of
-from rules.release.engine import canary, checks, helm, idle, obstacles, shares
+from rules.release.engine import canary, checks, group, helm, idle, obstacles, shares
 from rules.release.model import rejection
 from rules.release.model.actions import NextAction, Wait
 from rules.release.model.context import FAILURES, ROLL_TASKS, Ending, ReleaseContext, Task
@@ -35,7 +35,7 @@ def cause(context: ReleaseContext) -> Ending | None:
             return Ending.SUPERSEDED
     if not release.direct and (failed := checks.failure(context)):
         release.ending_detail = failed
-        return Ending.ANALYSIS_FAILED
+        return Ending.PARTNER_FAILED if failed == group.failure(context) else Ending.ANALYSIS_FAILED
     if pods.is_shut_out:
         return Ending.NO_ROOM
     if context.is_overdue(pods.late_since):

@@ -8,12 +8,12 @@ from rules.release.engine.steps import begin_step
 from rules.release.model import data
 from rules.release.model.actions import Notice, Wait
 from rules.release.model.context import CANCEL_TASKS, STEP_TASKS, Ending, ReleaseContext, Task
-from rules.release.model.members import FAILED_WITH
 
 _FAILURES: Final = {
     Ending.DEADLINE: "its pods were not ready within progressDeadlineSeconds",
     Ending.ANALYSIS_FAILED: "a check failed",
     Ending.UPGRADE_FAILED: "Helm gave up on it",
+    Ending.PARTNER_FAILED: "",
 }
 
 
@@ -52,8 +52,7 @@ def unless_halted(context: ReleaseContext, ending: Ending | None) -> Ending | No
         release.halt = None
         return ending
     if ending and release.halt is None:
-        what = "" if release.ending_detail.startswith(FAILED_WITH) else _FAILURES[ending]
-        release.halt = Halt(cause=": ".join(filter(None, [what, release.ending_detail])))
+        release.halt = Halt(cause=": ".join(filter(None, [_FAILURES[ending], release.ending_detail])))
         context.notices.append(Notice("Halted", _message(context), warning=True, announce=True))
     release.ending_detail = ""
     if release.halt and release.routed and release.task in STEP_TASKS:

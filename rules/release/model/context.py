@@ -64,6 +64,7 @@ class Ending(StrEnum):
     DEADLINE = "ProgressDeadlineExceeded"
     ANALYSIS_FAILED = "AnalysisFailed"
     UPGRADE_FAILED = "UpgradeFailed"
+    PARTNER_FAILED = "PartnerFailed"
     ROLLED_BACK = "RolledBack"
     SUPERSEDED = "Superseded"
     INTERRUPTED = "Interrupted"
@@ -76,7 +77,7 @@ class Ending(StrEnum):
 
 
 # The engine rejects the revision, unless it has run on persistent data.
-FAILURES: Final = (Ending.DEADLINE, Ending.ANALYSIS_FAILED, Ending.UPGRADE_FAILED)
+FAILURES: Final = (Ending.DEADLINE, Ending.ANALYSIS_FAILED, Ending.UPGRADE_FAILED, Ending.PARTNER_FAILED)
 # After these the same template may start again by itself.
 PASSING_ENDINGS: Final = (Ending.SUPERSEDED, Ending.INTERRUPTED, Ending.NO_ROOM)
 

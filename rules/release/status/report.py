@@ -19,7 +19,6 @@ from rules.release.model.context import (
     ReleaseContext,
     Task,
 )
-from rules.release.model.members import FAILED_WITH
 from rules.release.status import losses
 from rules.release.status.basis import basis_of
 from rules.release.status.conditions import drop_condition, set_condition
@@ -34,6 +33,7 @@ _ENDINGS: Final[dict[str, str]] = {
     Ending.DEADLINE: "was aborted: its pods were not ready within progressDeadlineSeconds",
     Ending.ANALYSIS_FAILED: "was aborted: a check failed",
     Ending.UPGRADE_FAILED: "was aborted: Helm gave up on it",
+    Ending.PARTNER_FAILED: "was aborted",
     Ending.ROLLED_BACK: "was rolled back",
     Ending.SUPERSEDED: "gave way to a newer one",
     Ending.INTERRUPTED: "was withdrawn: an object that the release relies on went missing or changed",
@@ -46,14 +46,8 @@ _ENDINGS: Final[dict[str, str]] = {
 }
 
 
-def _told(context: ReleaseContext, ending: str) -> str:
-    """No check of its own has failed if it follows another Rollout."""
-    is_following = ending == Ending.ANALYSIS_FAILED and context.release.ending_detail.startswith(FAILED_WITH)
-    return _ENDINGS[Ending.ABORTED if is_following else ending]
-
-
 def announce_ending(context: ReleaseContext, ending: Ending | None) -> str:
-    message = f"revision {context.release.revision} {_told(context, ending) if ending else 'is released'}"
+    message = f"revision {context.release.revision} {_ENDINGS[ending] if ending else 'is released'}"
     message += f": {context.release.ending_detail}" if context.release.ending_detail else ""
     analysis = context.status.analysis
     if ending is None and context.release.unchecked:
@@ -129,7 +123,7 @@ def _phase(context: ReleaseContext, wait: Wait | None) -> Phase:
 def _activity(context: ReleaseContext) -> tuple[str, str]:
     release = context.release
     if release.task in CANCEL_TASKS:
-        return "Cancelling", f"cleaning up: revision {release.revision} {_told(context, release.ending)}"
+        return "Cancelling", f"cleaning up: revision {release.revision} {_ENDINGS[release.ending]}"
     if release.direct or release.task not in (*STEP_TASKS, Task.LOCK):
         return "Finalising", f"promoting revision {release.revision}"
     message = f"revision {release.revision} is at step {release.step_index} of {len(context.spec.steps)}"

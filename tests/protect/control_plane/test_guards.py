@@ -290,5 +290,5 @@ def test_workloads_that_share_a_secret_switch_together_and_are_undone_together(s
 
     shop.kubectl.apply(secret("next"), with_token(deployment("never-ready")))
     eventually(
-        lambda: outcomes() == ["ProgressDeadlineExceeded", "AnalysisFailed"] and tokens() == ["good"] * 4
+        lambda: outcomes() == ["ProgressDeadlineExceeded", "PartnerFailed"] and tokens() == ["good"] * 4
     )

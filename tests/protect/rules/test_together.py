@@ -104,7 +104,7 @@ def test_an_abort_of_one_undoes_both_and_so_does_a_retry_bring_both_back(seed):
     pair.rotate()
     pair.run(lambda: all(each.status.current_step_state == "StepPaused" for each in pair.members))
     pair.core.command(verbs.abort)
-    pair.run(lambda: pair.have(0, "Aborted", "AnalysisFailed"))
+    pair.run(lambda: pair.have(0, "Aborted", "PartnerFailed"))
     assert f"failed with the same {DB}" in pair.jobs.status.history[-1].message
     pair.core.command(verbs.retry)
     pair.run(lambda: pair.have(1, "Promoted", "Promoted"))
@@ -117,7 +117,7 @@ def test_one_that_never_starts_undoes_both_and_its_fix_takes_the_other_along(see
     pair.jobs.write(manifest("web:1"))
     pair.core.stuck.add("web:2")
     pair.core.write(manifest("web:2"))
-    pair.run(lambda: pair.have(0, "ProgressDeadlineExceeded", "AnalysisFailed"))
+    pair.run(lambda: pair.have(0, "ProgressDeadlineExceeded", "PartnerFailed"))
     pair.core.write(manifest("web:3"))
     pair.run(lambda: pair.have(1, "Promoted", "Promoted"))
 

@@ -55,7 +55,7 @@ def test_a_chart_ends_alike_and_a_cycle_is_refused(site):
     assert wait_for(site, "mail", "WaitingForTurn").release is None
     eventually(lambda: status_of(site.get("Rollout", "other")).last_outcome == "Promoted")
     assert site.command("abort", "web").returncode == 0
-    for name, reason in {"worker": "AnalysisFailed", "mail": "Aborted", "other": "AnalysisFailed"}.items():
+    for name, reason in {"worker": "PartnerFailed", "mail": "Aborted", "other": "PartnerFailed"}.items():
         message = wait_for(site, name, reason).condition("Stalled").message
         assert "Rollout web failed with the same configmap/shared" in message
 
