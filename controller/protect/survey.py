@@ -1,7 +1,6 @@
 """What stands around each workload: from watches for the controller, and from lists for a command."""
 
 import asyncio
-import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -12,7 +11,7 @@ from cluster.cache import Cache
 from cluster.errors import ApiError
 from cluster.informer import Informer, Key
 from cluster.resources import NAMESPACES, ROLLOUT_POLICIES, ROLLOUTS, SERVICES, Resource, resource_for
-from controller.rollouts.routing.reading import ROUTE_RESOURCES
+from controller.rollouts.routing.reading import ROUTE_RESOURCES, list_related
 from controller.rollouts.workloads import WORKLOAD_RESOURCES, claims_of
 from rules.kube.objects import Json, mapping_at, name_of
 from rules.kube.volumes import has_single_writer_claim
@@ -212,13 +211,7 @@ class Survey:
 
     async def _listed(self, api: Api, kind: RelatedKind, namespace: str) -> Sequence[Json]:
         if (kept := self._lists.get((kind, namespace))) is None:
-            kept = ()
-            # A kind that is not installed, or may not be read, does not stop a release either.
-            with contextlib.suppress(ApiError):
-                kept = await api.list(
-                    resource_for(kind.api_version, kind.kind), namespace, labels=kind.labels
-                )
-            self._lists[kind, namespace] = kept
+            kept = self._lists[kind, namespace] = await list_related(api, kind, namespace)
             asyncio.get_running_loop().call_later(_LISTS_SECONDS, self._lists.pop, (kind, namespace), None)
         return kept
 

@@ -16,7 +16,7 @@ from rules.release.model.observed import SERVICE_NAME_LABEL, Observed, ObservedT
 from rules.release.model.routes import Route
 from rules.routing import ROUTE_KINDS, Provider, providers_of
 from rules.routing.aws import BINDINGS
-from rules.routing.base import CopiedRoute
+from rules.routing.base import CopiedRoute, RelatedKind
 from rules.routing.policies import ACCESS_POLICIES, POD_POLICIES
 from rules.routing.scripted import ScriptedRoute
 from scripting.library import SCRIPTS_OFF, ScriptLibrary
@@ -80,12 +80,17 @@ async def read_related(api: Api, seen: ObservedTraffic) -> None:
     found = list[Json]()
     kinds = ((*route.provider.related, *route.provider.further_kinds(route.live)) for route in seen.routes)
     for kind in dict.fromkeys(chain(*kinds)):
-        # A kind that is not installed, or that Tidegate may not read, must not stop a release.
-        with contextlib.suppress(ApiError):
-            namespace = seen.namespace if kind.namespaced else ""
-            resource = resource_for(kind.api_version, kind.kind)
-            if kind.naming_stable:
-                found += await related(api, resource, namespace, [route_target_of(seen.owner).stable])
-            else:
-                found += await api.list(resource, namespace, labels=kind.labels)
+        found += await list_related(api, kind, seen.namespace, route_target_of(seen.owner).stable)
     seen.routes = [replace(route, related=found) for route in seen.routes]
+
+
+async def list_related(api: Api, kind: RelatedKind, namespace: str, stable: str = "") -> Sequence[Json]:
+    """Given the `stable` Service, it may leave out what does not name that."""
+    resource, namespace = resource_for(kind.api_version, kind.kind), namespace if kind.namespaced else ""
+    try:
+        if kind.naming_stable and stable:
+            return await related(api, resource, namespace, [stable])
+        return await api.list(resource, namespace, labels=kind.labels)
+    except ApiError:
+        # A kind that is not installed, or that Tidegate may not read, must not stop a release.
+        return ()
