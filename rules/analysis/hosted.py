@@ -36,6 +36,10 @@ def workspace_region(url: str) -> str:
     return found[1] if (found := _WORKSPACES.fullmatch(urlsplit(url).hostname or "")) else ""
 
 
+def is_hosted(url: str) -> bool:
+    return is_datadog(url) or bool(workspace_region(url))
+
+
 def base_url(address: str) -> str:
     """Takes what the vendors' consoles show: a site's bare name, or a workspace's query or write URL."""
     url = datadog_url(address) or address.rstrip("/")

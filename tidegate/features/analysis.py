@@ -27,7 +27,7 @@ from rules.analysis.hosted import (
     Signing,
     base_url,
     datadog_url,
-    is_datadog,
+    is_hosted,
     workspace_region,
 )
 from rules.api.analysis import DATADOG_SOURCE, DEFAULT_SOURCE
@@ -50,7 +50,7 @@ def named_source(entry: str) -> tuple[str, str]:
         raise ValueError(f"source {name} needs a URL that starts with https:// or http://, with no ? or #")
     if "@" in urlsplit(url).netloc:
         raise ValueError(f"source {name} has credentials in its URL; put them under --source-credentials")
-    if urlsplit(url).scheme == "http" and (is_datadog(url) or workspace_region(url)):
+    if urlsplit(url).scheme == "http" and is_hosted(url):
         raise ValueError(f"source {name} would be sent its keys unencrypted; write https://")
     return name, base_url(url)
 

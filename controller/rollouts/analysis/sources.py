@@ -21,7 +21,7 @@ from yarl import URL
 
 from controller.rollouts.analysis.sigv4 import CannotSign, Signer
 from rules.analysis import datadog
-from rules.analysis.hosted import Signing
+from rules.analysis.hosted import Signing, is_hosted
 from rules.analysis.web import is_plain_path
 from rules.kube.objects import Json
 
@@ -141,8 +141,10 @@ class Sources:
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "tidegate"},
+                # HTTPS_PROXY is meant for the clouds, and may not reach a source in the cluster.
+                trust_env=is_hosted(url),
             )
-            for name in self._urls
+            for name, url in self._urls.items()
         }
         return self
 

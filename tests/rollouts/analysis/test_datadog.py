@@ -182,6 +182,17 @@ def test_keys_have_either_peers_names_and_go_with_nothing_but_a_datadog_query(da
     assert [headers["DD-API-KEY"] for _, headers, _ in datadog.requests] == [API_KEY, API_KEY, None, None]
 
 
+@pytest.mark.parametrize("is_hosted", [True, False])
+def test_only_a_vendors_address_is_reached_by_the_proxy(datadog, measure, monkeypatch, is_hosted):
+    monkeypatch.setattr(module, "is_hosted", lambda _: is_hosted)
+    with Service() as proxy:
+        proxy.canned.append((200, scalars(0), {}))
+        for name, value in {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        assert verdicts(measure(check_of(), 120)) == ["Passing"]
+    assert (len(proxy.requests), len(datadog.requests)) == (is_hosted, not is_hosted)
+
+
 def test_a_trial_shows_the_query_and_needs_no_first_window(datadog, tmp_path):
     async def tried():
         async with Sources({"datadog": datadog.url}, tmp_path) as sources:
