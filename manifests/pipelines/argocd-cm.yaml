@@ -112,9 +112,14 @@ data:
         [.metadata.annotations["tidegate.dev/route-state"] // empty | fromjson | .. | .service? | strings] as $stable
         | def among($names): . as $name | any($names[]; . == $name);
         def canary: .name | among($stable | map(. + "-canary"));
+        def cookie: $stable != [] and (tojson | test("[-=]tg[0-9a-f]{10}-"));
+        def copy: any(.backendRefs[]?; canary) and all(.backendRefs[]; .name | among($stable) | not);
+        def cookie_headers: .filters[]? | select(cookie)
+        | if [.responseHeaderModifier[][]] | length == 2 then . else .responseHeaderModifier.add[-2:] end;
         .spec.rules[]?
-        | if any(.backendRefs[]?; canary) and all(.backendRefs[]; .name | among($stable) | not) then .
-        else (.backendRefs[]? | select(canary)), (.filters[]? | select(.requestMirror.backendRef | canary)) end
+        | if copy or (.matches | cookie) then .
+        else (.backendRefs[]? | if canary then . else cookie_headers end),
+        (.filters[]? | select(.requestMirror.backendRef | canary)) end
   resource.customizations.ignoreDifferences.gateway.networking.k8s.io_GRPCRoute: *route
   resource.customizations.ignoreDifferences.Service: |
     jqPathExpressions:

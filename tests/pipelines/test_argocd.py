@@ -7,11 +7,14 @@ import subprocess
 import pytest
 import yaml
 
+from cluster.memory import MemoryApi, at_once
+from rules.api.spec import Sticky
 from rules.argocd import outdated_waits, seen_through, terminating
 from rules.kube.objects import clone, dig, with_value
 from rules.marks import HOLD_LABEL, ROLLOUT_LABEL, pinned
 from rules.release import verbs
 from rules.release.pods.budgets import excluding
+from rules.routing.cookies import carried_steps
 from rules.workloads import kind_of
 from tests.pipelines.applications import STATE, in_phase, overtaken
 from tests.rollouts import builders
@@ -20,6 +23,7 @@ from tests.rollouts.model.kubernetes import image_of
 from tests.rollouts.model.test_in_place import changed
 from tests.rollouts.model.test_readiness import ARGO_CD, run_lua
 from tests.support import needs
+from tidegate.doctor.argocd import argocd
 
 WEB, LATER = overtaken()["status"]["resources"]
 TASKS, RESOURCES = (*STATE, "syncResult", "resources"), ("status", "resources")
@@ -170,6 +174,32 @@ def test_the_recipe_hides_a_step_and_nothing_that_git_has(step):
     # Argo CD itself passes over a field that git never had.
     left["rules"][0]["backendRefs"][0].pop("weight", None)
     assert left == compared(route) == route["spec"] != split["spec"]
+
+
+@pytest.mark.parametrize("own", ["Request", "Response"])
+def test_the_recipe_hides_the_cookies_of_a_sticky_step(own):
+    added = {f"{own.lower()}HeaderModifier": {"add": [{"name": "X-Side", "value": "any"}]}}
+    backend = builders.backend(filters=[{"type": f"{own}HeaderModifier"} | added])
+    route, provider = builders.http_route(builders.rule(backend)), builders.provider()
+    steps = [builders.step(traffic=traffic) for traffic in ("20%", "50%")]
+    *_, step = carried_steps(steps, Sticky(), provider.target)
+    split = provider.render(route, step)
+    left = compared(split)
+    del left["rules"][0]["backendRefs"][0]["weight"]
+    assert left == route["spec"] and len(split["spec"]["rules"]) == 4
+
+
+@pytest.mark.parametrize(("data", "status"), [(ARGO_CD, "ok"), ({}, "warning")])
+def test_doctor_asks_for_the_recipe(data, status):
+    cluster = changed(workload("DaemonSet"))
+
+    async def findings():
+        return [each.status async for each in argocd(MemoryApi(cluster), None)]
+
+    assert at_once(findings()) == []
+    metadata = {"name": "argocd-cm", "labels": {"app.kubernetes.io/part-of": "argocd"}}
+    cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    assert at_once(findings()) == [status]
 
 
 @pytest.mark.parametrize("terms", [{}, {"matchExpressions": [{"key": "tier", "operator": "Exists"}]}])

@@ -16,6 +16,7 @@ from tidegate.commands.options import Context, Format, Kubeconfig, Output, print
 from tidegate.doctor.access import access
 from tidegate.doctor.admission import admission
 from tidegate.doctor.analysis import analysis
+from tidegate.doctor.argocd import argocd
 from tidegate.doctor.bypass import bypass
 from tidegate.doctor.certificates import certificates
 from tidegate.doctor.changes import changes
@@ -51,6 +52,7 @@ _CHECKS: dict[str, Check] = {
     "analysis": analysis,
     "sources": sources,
     "routers": routers,
+    "argocd": argocd,
     "scripts": scripts,
     "csi-rotation": csi_rotation,
     "policies": policies,
