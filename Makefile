@@ -6,7 +6,7 @@ WORKERS ?= 6
 # The install compiles nothing, so without cached bytecode each process would start four times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test versions-test enforcement-test lint bench generate lock
+.PHONY: demo test upgrade-test versions-test enforcement-test argocd-test lint bench generate lock
 
 demo: .venv/ready
 	$(BIN)/tidegate demo $(ARGS)
@@ -30,6 +30,15 @@ versions-test: .venv/ready
 # Real packets through the policies. KUBE_ROUTER is the path of that program.
 enforcement-test: .venv/ready
 	TIDEGATE_TEST_KUBE_ROUTER="$(KUBE_ROUTER)" $(BIN)/pytest tests/node_ports/node/enforcement.py $(ARGS)
+
+# ARGOCD and REDIS are the paths of those programs, and ARGOCD_SOURCE has Argo CD's CRDs and scripts.
+# Its controller serves metrics on every address, so the test gets a network of its own, after the downloads.
+REDIS ?= redis-server
+argocd-test: .venv/ready
+	$(BIN)/python -c 'from tidegate.sandbox.programs import ensure_programs; ensure_programs()'
+	TIDEGATE_TEST_ARGOCD="$(ARGOCD)" TIDEGATE_TEST_ARGOCD_SOURCE="$(ARGOCD_SOURCE)" TIDEGATE_TEST_REDIS="$(REDIS)" \
+		unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' - \
+		$(BIN)/pytest tests/pipelines/argocd.py $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
