@@ -1,7 +1,8 @@
 """A namespace in memory, surveyed as `explain` does it."""
 
+import asyncio
+
 from cluster.api import Api
-from cluster.memory import at_once
 from rules.api.policy import PROTECT
 from rules.kube.objects import name_of
 from tests.rollouts import builders
@@ -32,7 +33,7 @@ class Given(Api):
 
 def surveyed(*objects, label="true", name="shop"):
     namespace = {"kind": "Namespace", "metadata": {"name": name, "labels": {PROTECT: label} if label else {}}}
-    return at_once(protection_in(Given(objects), namespace, "tidegate-system"))
+    return asyncio.run(protection_in(Given(objects), namespace, "tidegate-system"))
 
 
 def outlooks(*objects, **options):
