@@ -48,6 +48,8 @@ def test_every_field_of_kruise_is_there_with_its_type(part):
         added = [path for path in OURS if path.startswith(part) and path not in theirs]
         in_steps = {path.split(".", 3)[3] for path in added if path.startswith("spec.strategy.")}
         assert in_steps == {
+            "sticky",
+            *(f"sticky.{each}" for each in ("cookieName", "maxAgeSeconds", "domain", "sameSite", "secure")),
             "steps.mirror",
             "steps.matches.method",
             "steps.matches.method.service",
