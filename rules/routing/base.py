@@ -66,6 +66,8 @@ class Abilities:
     mirrors: bool = False
     # Why it cannot keep a client on one side, and the cure, as they follow its name. Empty if it can.
     not_sticky: str = f"; remove it, {OR_STICKY_ROUTE}"
+    # Whether a proxy of the kind sends new requests to a terminating pod.
+    uses_stopping_pods: bool = False
     # A shorter gracePeriodSeconds gets a warning.
     advised_grace_seconds: int = 0
     # For a header match that the proxy would silently ignore: its field at fault, and the message.

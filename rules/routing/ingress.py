@@ -54,7 +54,8 @@ def _one_header(name: str) -> Abilities:
 
 DEFAULT_CLASS: Final = "nginx"
 INGRESS_CLASSES: Final = {
-    "nginx": Dialect(replace(_one_header("nginx"), drops=ingress_nginx.dropped)),
+    # Traefik serves this class too, and uses stopping pods before 3.7.5. Nothing says which of the two it is.
+    "nginx": Dialect(replace(_one_header("nginx"), drops=ingress_nginx.dropped, uses_stopping_pods=True)),
     "higress": Dialect(_one_header("higress"), inherits=("higress.io/",)),
     "mse": Dialect(
         replace(_one_header("mse"), matches=("headers", "queryParams"), modifiers=("set",)), inherits=(_MSE,)

@@ -11,7 +11,7 @@ from rules.release.model.context import ReleaseContext, Task
 from rules.release.model.records import recorded
 from rules.release.pods import budgets, pods_of
 from rules.release.status.report import close
-from rules.release.traffic import pins, propagation, refusals
+from rules.release.traffic import pins, propagation, refusals, retiring
 from rules.workloads import subject_of
 
 # Room may come by itself: old pods leave a quota as they stop, and a cluster autoscaler adds nodes.
@@ -134,6 +134,9 @@ def retire(context: ReleaseContext) -> NextAction:
     seen, promoted = context.seen, context.promoted
     if action := _handover(context) or canary.deleted(context) or budgets.join(seen):
         return action
+    # Before the record, so that an abort until then still finds the old revision stable.
+    if wait := retiring.canary_stopped(context):
+        return wait
     if promoted and not context.leaving and (action := recorded(seen, promoted)):
         return action
     aftermath.begin(context)

@@ -28,5 +28,8 @@ def without_pre_stop(pod: Json) -> list[Json]:
 
 def stops_at_once(pod: Json) -> bool:
     """Whether it was made without the sleep, and has a container to stop."""
-    containers = mappings_at(pod, "status", "containerStatuses")
-    return needs_drain(pod) and any(each.get("containerID") for each in containers)
+    return needs_drain(pod) and has_container(pod)
+
+
+def has_container(pod: Json) -> bool:
+    return any(each.get("containerID") for each in mappings_at(pod, "status", "containerStatuses"))

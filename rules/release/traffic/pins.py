@@ -28,7 +28,7 @@ from rules.release.model.actions import NextAction, Relabel, Wait
 from rules.release.model.context import CANCEL_TASKS, STEP_TASKS, ReleaseContext, Task
 from rules.release.model.observed import target_of
 from rules.release.pods import pods_of
-from rules.release.traffic import behind, moves, propagation, waiting
+from rules.release.traffic import behind, moves, propagation, retiring, waiting
 from rules.reload.source_guard import is_guarded
 from rules.workloads import kind_named, kind_of, subject_of
 
@@ -193,6 +193,8 @@ def _plan(context: ReleaseContext, service: Json) -> _Plan:
     stable = behind.stable_template(context)
     is_pinned = bool(pins_of(service, context.seen.mark).keys() - {_staying_key(context)})
     serving = change.serving if change else plan.aim
+    if name_of(service) == name_of(context.seen.service) and not change and _pin_to_promoted(context, plan):
+        return plan
     if is_exempt(context, service) or not (serving.selects(stable) if stable else is_pinned):
         return plan
     if change and change.switched:
@@ -233,6 +235,13 @@ def _is_still(context: ReleaseContext) -> bool:
     if is_open or context.leaving or stable is None or seen.has_pods_besides(stable):
         return False
     return is_held(seen.workload) or template_of(stable.data) == template_of(seen.workload or {})
+
+
+def _pin_to_promoted(context: ReleaseContext, plan: _Plan) -> bool:
+    holder = labels_of(plan.service).get(ROLLOUT_LABEL, context.seen.mark)
+    if retiring.canary_pods_kept_out(context) and context.promoted and holder == context.seen.mark:
+        plan.pin = {kind_of(context.seen.workload).hash_label: context.promoted.hash}
+    return bool(plan.pin)
 
 
 def _pin_to_stable(context: ReleaseContext, plan: _Plan) -> None:
