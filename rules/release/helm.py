@@ -10,6 +10,7 @@ from rules.kube.helm import FAILED, UPGRADING, Record, release_of
 from rules.kube.objects import Json, count, dig, is_deleted, labels_of, mappings_at, name_of, namespace_of
 from rules.kube.services import aim_of
 from rules.release.model.context import Ending
+from rules.release.model.rejection import note_apply
 from rules.release.traffic.waiting import added_backends
 from rules.text import listed
 
@@ -60,7 +61,10 @@ def note_start(status: RolloutStatus, secret: Json, reverted: Sequence[Json], no
         status.failed_upgrade = None
     elif failed:
         failed.retry = labels_of(secret).get("status") == UPGRADING
-    return bool(reverted or (failed and failed.retry))
+    # A chart that goes back to the template which an abort has restored needs no patch either.
+    was_restored = status.template_restored
+    note_apply(status)
+    return bool(reverted or was_restored or (failed and failed.retry))
 
 
 def note_end(status: RolloutStatus, secret: Json, now: datetime) -> None:

@@ -37,7 +37,7 @@ class Release:
 
     def apply(self, **settings):
         # With a URL the webhook is not registered by its Service. `server` puts its own port in.
-        values = json.dumps({"settings": settings | {"url": "https://127.0.0.1:8443"}})
+        values = "settings=" + json.dumps(settings | {"url": "https://127.0.0.1:8443"})
         flags = ["--install", "--create-namespace", "--disable-openapi-validation", f"--set-json={values}"]
         self.helm("upgrade", "tidegate", CHART, *flags)
 

@@ -80,6 +80,24 @@ def good_and_bad_releases_and_each_way_back(app, helm):
     assert stable_pods(app) == pods
 
 
+def a_rollback_succeeds_though_the_abort_has_left_it_nothing_to_write(app, helm):
+    def chart(image):
+        daemons = deployment(image) | {"kind": "DaemonSet"}
+        del daemons["spec"]["replicas"]
+        return [daemons]
+
+    app.rollout = "protect.ds.web"
+    succeeded(helm.upgrade(chart("web:1"), "--wait"))
+    app.wait_for_condition("Ready", "UpToDate")
+    app.set_deadline(3)
+    for _ in ("it is tried", "it is rejected already"):
+        failed(
+            helm.upgrade(chart("never-ready"), "--atomic"), "were not ready within", "has been rolled back"
+        )
+        assert app.status.condition("Ready").status == "True"
+    assert [each.images for each in app.status.history].count(["never-ready"]) == 1
+
+
 def a_timeout_aborts_and_the_next_upgrade_tries_again(app, helm):
     helm.install(app.objects())
     pods, chart = stable_pods(app), [*app.objects("web:2"), MIGRATION]
@@ -146,6 +164,7 @@ def client_side_helm_4_sees_config_alone_and_passes_no_repeated_failure(app, hel
 CASES = [
     (good_and_bad_releases_and_each_way_back, HELM_3, "written"),
     (good_and_bad_releases_and_each_way_back, HELM_3, "label"),
+    (a_rollback_succeeds_though_the_abort_has_left_it_nothing_to_write, HELM_3, "label"),
     (a_timeout_aborts_and_the_next_upgrade_tries_again, HELM_3, "written"),
     (a_timeout_aborts_and_the_next_upgrade_tries_again, HELM, "label"),
     (a_waiting_change_is_taken_back_though_helm_sends_nothing, HELM_3, "written"),

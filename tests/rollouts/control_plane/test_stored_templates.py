@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from rules.kube.objects import annotations_of
 from rules.marks import template_digest_of
 from tests.rollouts.control_plane.test_config import OPT_IN, config, configured, stamp
@@ -9,6 +11,7 @@ from tests.rollouts.control_plane.test_in_place import plan, workload
 from tests.rollouts.mirror import MIRROR, mirroring
 from tests.rollouts.site import ROLLOUT, rollout
 from tests.support import eventually
+from tidegate.sandbox.programs import KUBERNETES_VERSION
 
 NEVER = {"tidegate.dev/reload-window": "0 0 29 2 * for 1m"}
 
@@ -30,6 +33,7 @@ def left_paused(site, manifest):
     assert site.paused
 
 
+@pytest.mark.skipif(not KUBERNETES_VERSION.startswith("1.34"), reason="only 1.34 has this field, turned off")
 def test_a_field_that_the_api_server_drops_is_no_change(site):
     site.kubectl.apply(config("one"))
     site.install(rollout(), gated(configured(annotations={})))
