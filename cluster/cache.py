@@ -130,8 +130,8 @@ class Cache:
             del self._readers[queue, key]
 
     def stores(self, resource: Resource, namespace: str) -> list[Store[Any]]:
-        keys = dict.fromkeys([(resource, ""), (resource, namespace)])
-        return [self._stores[key] for key in keys if key in self._stores]
+        scopes = ("", namespace) if namespace else ("",)
+        return [store for scope in scopes if (store := self._stores.get((resource, scope)))]
 
     def start_store(self, resource: Resource, namespace: str) -> Store[Any] | None:
         """The store of one namespace, if the kind is one of `by_namespace`."""

@@ -114,6 +114,8 @@ class Store(Informer[Entry[F]]):
             for term in mappings_at(selector, "matchExpressions")
             if term["operator"] == "In"
         ]
+        if len(choices) == 1:
+            return choices[0]
         return min(
             choices,
             key=lambda topics: sum(len(self._members(topic)) for topic in topics),
@@ -132,6 +134,8 @@ class Store(Informer[Entry[F]]):
             namespace, lambda key, labels: key[0] == namespace and selects(selector, labels)
         ):
             return None
+        if not self.items:
+            return []
         keys = {key for topic in self.topics_for(namespace, selector) for key in self._members(topic)}
         entries = (self.items[key] for key in sorted(keys))
         return _contents([entry for entry in entries if selects(selector, entry.labels)])

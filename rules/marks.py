@@ -184,14 +184,15 @@ def pinned(service: Json, mark: str, pin: dict[str, str]) -> Json:
 
 def unpinned(service: Json) -> Json:
     result = labelled(service, {ROLLOUT_LABEL: None})
-    for key in pin_of(service) | all_pins_of(service):
-        del result["spec"]["selector"][key]
-    # While a change waits, the pin may have been the whole selector.
-    if (change := service_change(service)) and not mapping_at(result, "spec", "selector"):
-        result["spec"]["selector"] = dict(change.live.selector)
+    if (selector := own_selector(service)) != mapping_at(service, "spec", "selector"):
+        result["spec"]["selector"] = selector
     return result
 
 
 def own_selector(service: Json | None) -> dict[str, str]:
     """Without a pin."""
-    return mapping_at(service and unpinned(service), "spec", "selector")
+    pins = pin_of(service) | all_pins_of(service)
+    own = {key: value for key, value in mapping_at(service, "spec", "selector").items() if key not in pins}
+    # While a change waits, the pin may have been the whole selector.
+    change = service_change(service) if service and not own else None
+    return dict(change.live.selector) if change else own

@@ -110,6 +110,9 @@ class Driver(ABC, Generic[Seen, Status]):
             most_actions -= 1
             if isinstance(action, Wait) or not most_actions:
                 return action if isinstance(action, Wait) else BUSY
+            # Whoever reads a cache looks again when a stored status arrives, and a minor one changes nothing.
+            if self._confirm and isinstance(action, SetStatus) and action.then:
+                return action.then
             if kept is None:
                 seen, confirmed, stored = await self._look(), frozenset(), frozenset()
                 continue
@@ -163,9 +166,13 @@ class ReleaseDriver(Driver[Observed, RolloutStatus]):
     def decide(self, seen: Observed, now: datetime) -> Decision[RolloutStatus]:
         pause = gate_closed(seen.workload)
         decision = Decision[RolloutStatus](pause) if pause else _with_last_word(seen, now, decide(seen, now))
+        if not self._may_mirror:
+            return decision
         # Only a status that is stored is shown, and before the write that it explains.
-        if self._may_mirror and not isinstance(decision.action, SetStatus) and (write := mirror(seen, now)):
-            return Decision(write)
+        if not isinstance(action := decision.action, SetStatus):
+            return Decision(write) if (write := mirror(seen, now)) else decision
+        if action.then and mirror(_having(seen, action.status), now):
+            return Decision(SetStatus(action.status), decision.notices)
         return decision
 
     def refused(
@@ -194,12 +201,16 @@ class ReleaseDriver(Driver[Observed, RolloutStatus]):
                 self._tell(seen.owner, Notice("ConditionsNotWritten", message, warning=True))
 
 
+def _having(seen: Observed, status: RolloutStatus) -> Observed:
+    return replace(seen, rollout=with_status(seen.rollout, status))
+
+
 def _with_last_word(seen: Observed, now: datetime, first: Decision[RolloutStatus]) -> Decision[RolloutStatus]:
     """The status that closes a release, with the message that would otherwise replace its own at once."""
     action = first.action
     if not isinstance(action, SetStatus) or action.status.release or not status_of(seen.rollout).release:
         return first
-    second = decide(replace(seen, rollout=with_status(seen.rollout, action.status)), now)
+    second = decide(_having(seen, action.status), now)
     if not isinstance(second.action, SetStatus) or second.notices:
         return first
     is_reworded = structs.replace(second.action.status, message=action.status.message) == action.status

@@ -29,8 +29,9 @@ def mapping_at(value: Any, *path: str) -> Json:
 
 def mappings_at(value: Any, *path: str) -> list[Json]:
     """The mappings in the list at `path`."""
-    found = dig(value, *path)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def annotations_of(obj: Any) -> dict[str, str]:

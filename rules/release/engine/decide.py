@@ -108,7 +108,11 @@ def decide(seen: Observed, now: datetime) -> Decision[RolloutStatus]:
     if context.status != stored:
         if ahead := first_status.ahead_of_status(context, stored, action):
             return Decision(ahead)
-        return Decision(SetStatus(context.status), tuple(n for n in context.notices if not n.about_write))
+        rests = isinstance(action, Wait) and action.seconds != 0 and not lasting.notes_kept(context)
+        then = action if isinstance(action, Wait) and rests else None
+        return Decision(
+            SetStatus(context.status, then), tuple(n for n in context.notices if not n.about_write)
+        )
     if isinstance(action, Wait) and (note := lasting.notes_kept(context)):
         return Decision(note)
     return Decision(action, tuple(context.notices))

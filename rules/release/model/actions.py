@@ -1,6 +1,6 @@
 """What the engine can ask for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final, Generic, TypeAlias, TypeVar
 
 from rules.api.spec import Step
@@ -20,6 +20,8 @@ Status = TypeVar("Status")
 @dataclass(frozen=True)
 class SetStatus(Generic[Status]):
     status: Status
+    # The wait that it tells of. After a minor change, that is the next decision.
+    then: "Wait | None" = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rules.kube.clues import Clues, fits, label_words
 from rules.kube.objects import Json, dig, is_deleted, is_ready, labels_of, name_of
 from rules.kube.pods import has_ended
 from rules.kube.services import Aim, aim_of
-from rules.marks import CANARY_LABEL, REVISION_LABEL, ROLLOUT_LABEL, pinners_of, template_of, unpinned
+from rules.marks import CANARY_LABEL, REVISION_LABEL, ROLLOUT_LABEL, own_selector, pinners_of, template_of
 from rules.release.model.context import ReleaseContext
 from rules.release.model.field_owners import receipt_clues
 from rules.release.model.observed import Observed
@@ -18,7 +18,8 @@ from rules.workloads import kind_of
 
 def live_aim(service: Json) -> Aim:
     """Without the pins of releases."""
-    return aim_of(unpinned(service) if ROLLOUT_LABEL in labels_of(service) else service)
+    aim = aim_of(service)
+    return Aim(own_selector(service), aim.target_ports) if ROLLOUT_LABEL in labels_of(service) else aim
 
 
 def aims_of(service: Json) -> list[Aim]:

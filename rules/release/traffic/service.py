@@ -1,11 +1,11 @@
 """The pin that keeps the user's Service on the stable pods, and the canary Service that leads to the new."""
 
-from copy import deepcopy
 from typing import Final
 
 from rules.api.spec import canary_service_name
 from rules.kube.objects import (
     Json,
+    clone,
     is_deleted,
     labels_of,
     mapping_at,
@@ -98,7 +98,7 @@ def _new(service: Json, metadata: Json) -> Json:
 
 def _following(canary: Json, service: Json, selector: dict[str, str]) -> Json:
     """`canary` with the stable Service's settings. What a policy engine has added to it stays."""
-    result = deepcopy(canary)
+    result = clone(canary)
     for part, entries in proxy_settings(service).items():
         if entries:
             result["metadata"][part] = mapping_at(canary, "metadata", part) | entries
