@@ -22,7 +22,7 @@ from cluster.transport import Transport
 Json: TypeAlias = dict[str, Any]
 
 # Pages are sized in bytes, so that neither memory nor a pause of the event loop grows with objects' size.
-_PAGE_BYTES = 2**19
+_PAGE_BYTES = 2**18
 _FIRST_PAGE, _LARGEST_PAGE = 10, 500
 # A quiet cluster sends not even bookmarks. So the server is asked to end each watch sooner than this, and a
 # longer silence is a dead connection.

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache, partial
 from typing import Any, Self, TypeVar
 
 from prometheus_client import Gauge
@@ -26,35 +26,52 @@ T = TypeVar("T")
 _UNUSED_SECONDS = 5.0
 # Up to this many objects of a kind, keeping them all costs a few MB and spares each release a list.
 _SMALL_NAMESPACE = 2000
-_selector = lru_cache(4096)(parse_selector)
+_selector = lru_cache(1024)(parse_selector)
 _WATCHES = Gauge(
     "tidegate_namespace_watches", "Watches of pods and their like, in namespaces with a release."
 )
 
 
-@dataclass(eq=False)
 class _Reader:
-    """One key of one queue, which is queued again when anything that it read changes."""
+    """One key of one queue, which is queued again when anything that it read changes.
 
-    queue: WorkQueue[Key]
-    key: Key
-    topics: set[tuple[Store[Any], Topic]] = field(default_factory=set)
-    earlier: set[tuple[Store[Any], Topic]] = field(default_factory=set)
+    Each Rollout has one, with two dozen topics. So between readings they are kept in flat tuples.
+    """
 
-    def wake(self) -> None:
-        self.queue.add(self.key)
+    __slots__ = ("_reading", "_stores", "_topics", "_wake")
+
+    def __init__(self, queue: WorkQueue[Key], key: Key) -> None:
+        self._wake = partial(queue.add, key)
+        self._stores: tuple[Store[Any], ...] = ()
+        self._topics: tuple[Topic, ...] = ()
+        self._reading: dict[Topic, tuple[Topic, set[Store[Any]]]] = {}
+
+    def begin(self) -> None:
+        """A reading that failed leaves all that it and the one before it followed."""
+        if self._reading:
+            self._keep({*zip(self._stores, self._topics, strict=True), *self._read()})
 
     def follow(self, store: Store[Any], topics: Collection[Topic]) -> None:
         for topic in topics:
-            store.readers.setdefault(topic, set()).add(self.wake)
-            self.topics.add((store, topic))
+            # Most topics are followed in several kinds, which share the one tuple.
+            topic, stores = self._reading.get(topic) or self._reading.setdefault(topic, (topic, set()))
+            if store not in stores:
+                stores.add(store)
+                store.readers.add(topic, self._wake)
 
-    def drop_earlier(self) -> None:
-        for store, topic in self.earlier - self.topics:
-            store.readers[topic].discard(self.wake)
-            if not store.readers[topic]:
-                del store.readers[topic]
-        self.earlier = set()
+    def end(self) -> None:
+        read = self._read()
+        for store, topic in set(zip(self._stores, self._topics, strict=True)) - read:
+            store.readers.remove(topic, self._wake)
+        self._keep(read)
+
+    def _read(self) -> set[tuple[Store[Any], Topic]]:
+        return {(store, topic) for topic, stores in self._reading.values() for store in stores}
+
+    def _keep(self, followed: set[tuple[Store[Any], Topic]]) -> None:
+        known = {topic: topic for topic in self._topics}
+        self._stores = tuple(store for store, _ in followed)
+        self._topics, self._reading = tuple(known.get(topic, topic) for _, topic in followed), {}
 
 
 class Cache:
@@ -96,23 +113,25 @@ class Cache:
 
     async def run(self) -> None:
         _WATCHES.set_function(lambda: sum(bool(namespace) for _, namespace in self._stores))
-        self._is_running, unread = True, set[Store[Any]]()
+        self._is_running, unread = True, set[tuple[Resource, str]]()
         try:
             for store in self._stores.values():
                 store.start()
             while True:
                 await asyncio.sleep(_UNUSED_SECONDS)
-                before, unread = (
-                    unread,
-                    {each for each in self._stores.values() if each.namespace and not each.readers},
-                )
-                for store in before & unread:
-                    self._stores.pop((store.resource, store.namespace)).stop()
+                unread = self._stop_if_still_unread(unread)
         finally:
             self._is_running = False
             for store in self._stores.values():
                 store.stop()
             self._stores = {key: store for key, store in self._stores.items() if not store.namespace}
+
+    def _stop_if_still_unread(self, before: set[tuple[Resource, str]]) -> set[tuple[Resource, str]]:
+        """Of the namespaces' stores. Gives the others that nobody reads."""
+        unread = {key for key, store in self._stores.items() if store.namespace and not store.readers}
+        for key in before & unread:
+            self._stores.pop(key).stop()
+        return unread - before
 
     def api(self) -> "CachedApi":
         return CachedApi(**{each.name: getattr(self.live, each.name) for each in fields(Api)}, cache=self)
@@ -120,10 +139,12 @@ class Cache:
     @contextlib.contextmanager
     def reading(self, queue: WorkQueue[Key], key: Key) -> Iterator["CachedApi"]:
         """From now on, `key` is queued whenever something that was read in this block changes."""
-        reader = self._readers.setdefault((queue, key), _Reader(queue, key))
-        reader.earlier, reader.topics = reader.earlier | reader.topics, set()
+        reader = self._readers.get((queue, key)) or self._readers.setdefault(
+            (queue, key), _Reader(queue, key)
+        )
+        reader.begin()
         yield replace(self.api(), reader=reader)
-        reader.drop_earlier()
+        reader.end()
 
     def forget(self, queue: WorkQueue[Key], key: Key) -> None:
         with self.reading(queue, key):

@@ -47,5 +47,5 @@ class CluedStore(Store[Clues]):
         if key not in self._expected:
             self._coming.pop(key, None)
         for topic in _topics(key[0], set(new.facts if new else ()).difference(old.facts if old else ())):
-            for wake in list(self.readers.get(topic, ())):
+            for wake in list(self.readers.get(topic)):
                 wake()

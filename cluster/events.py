@@ -42,7 +42,7 @@ class Recorder:
         self._api = api
         self._unsent: deque[Json] = deque(maxlen=10_000)
         self._sender: asyncio.Task[None] | None = None
-        self._told: dict[tuple[object, ...], float] = {}
+        self._told: dict[int, float] = {}
 
     def record(
         self,
@@ -60,7 +60,7 @@ class Recorder:
         action = Action(
             obj["kind"], metadata.get("namespace", ""), metadata["name"], reason, message, warning
         )
-        if once and self._is_repeat((metadata.get("uid"), action)):
+        if once and self._is_repeat(hash((metadata.get("uid"), action))):
             return
         where = {"kind": action.kind, "namespace": action.namespace, "name": action.name}
         # Its objects go one by one, which alarms nobody. The API server takes no Event there either.
@@ -81,7 +81,7 @@ class Recorder:
         if self._sender:
             await self._sender
 
-    def _is_repeat(self, what: tuple[object, ...]) -> bool:
+    def _is_repeat(self, what: int) -> bool:
         now = time.monotonic()
         while self._told and now - self._told[oldest := next(iter(self._told))] > _REPEAT_SECONDS:
             del self._told[oldest]

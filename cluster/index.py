@@ -8,17 +8,21 @@ K = TypeVar("K", bound=Hashable)
 
 class Index(Generic[K]):
     def __init__(self) -> None:
-        # Most values lead to one key, and a tuple is a fifth the size of a set.
-        self._keys: dict[Hashable, tuple[K] | set[K]] = {}
+        # Most values lead to one key, which needs no set of 216 bytes around it.
+        self._keys: dict[Hashable, K | set[K]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._keys)
 
     def get(self, value: Hashable) -> Collection[K]:
-        return self._keys.get(value, ())
+        keys = self._keys.get(value)
+        return () if keys is None else keys if isinstance(keys, set) else (keys,)
 
     def add(self, value: Hashable, key: K) -> None:
-        if isinstance(keys := self._keys.get(value), set):
+        if isinstance(keys := self._keys.setdefault(value, key), set):
             keys.add(key)
-        else:
-            self._keys[value] = {*keys, key} if keys else (key,)
+        elif keys != key:
+            self._keys[value] = {keys, key}
 
     def remove(self, value: Hashable, key: K) -> None:
         keys = self.get(value)

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import msgspec
 
 from cluster.api import Json
+from cluster.index import Index
 from cluster.informer import Informer, is_set_by
 from cluster.resources import Resource
 from cluster.watch import Key, Selection, Watches, key_of
@@ -87,7 +88,7 @@ class Store(Informer[Entry[F]]):
         super().__init__(watches, Selection(resource, namespace, only), self._entry, indexes, optional=True)
         self.namespace, self.only = namespace, only
         # Who is told of a change to each topic.
-        self.readers: dict[Topic, set[Callable[[], None]]] = {}
+        self.readers = Index[Callable[[], None]]()
         self._labels, self._keeps_up_to, self._facts = labels, keeps_up_to, facts
         self._arrivals = 0
         self._expected: dict[Key, _Expected] = {}
@@ -186,7 +187,7 @@ class Store(Informer[Entry[F]]):
         if (
             count < self._keeps_up_to
             or is_marked
-            or any(topic in self.readers for topic in (key, *_topics(key, entry)))
+            or any(self.readers.get(topic) for topic in (key, *_topics(key, entry)))
         ):
             entry.keep(obj)
         return entry
@@ -201,7 +202,7 @@ class Store(Informer[Entry[F]]):
         if old and new and old.generation == new.generation:
             # Every status in a namespace would otherwise wake everyone who lists it.
             topics.discard((key[0],))
-        for wake in {wake for topic in topics for wake in self.readers.get(topic, ())}:
+        for wake in {wake for topic in topics for wake in self.readers.get(topic)}:
             wake()
 
 

@@ -24,6 +24,7 @@ Key: TypeAlias = tuple[str, str]
 _HEALTHY_SECONDS = 30
 # A first list that has waited so long for the others of its namespace is made again.
 _STALE_SECONDS = 60
+_LISTS_AT_ONCE, _TURN_SECONDS = 3, 1.0
 # These say nothing against the resource version, and a full list would only add to the server's trouble.
 _PASSING_REFUSALS = (401, 403, 429, 502, 503)
 _LISTS = Counter(
@@ -62,20 +63,38 @@ class Follower(Protocol):
 class _Turns:
     """The listed namespaces take turns: hundreds of lists at once would hold up admissions."""
 
+    large_lists: "_LargeLists"
     watches: list["Watch"] = field(default_factory=list)
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     polling: asyncio.Lock = field(default_factory=asyncio.Lock)
     kind_is_missing: bool = False
 
 
+class _LargeLists:
+    """A few at a time: each takes a connection, which keeps buffers as large as its largest reply."""
+
+    def __init__(self) -> None:
+        self._places = asyncio.Semaphore(_LISTS_AT_ONCE)
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """A list that hangs, or is long, soon gives its place up."""
+        await self._places.acquire()
+        with contextlib.ExitStack() as place:
+            place.callback(self._places.release)
+            place.callback(asyncio.get_running_loop().call_later(_TURN_SECONDS, place.close).cancel)
+            yield
+
+
 class Watches:
     def __init__(self, api: Api) -> None:
         self.api = api
+        self._large_lists = _LargeLists()
         self._running: dict[Selection, tuple[Watch, asyncio.Task[None]]] = {}
 
     def join(self, follower: Follower) -> dict[str, "Watch"]:
         """By namespace: if the API is confined, each is watched by itself."""
-        asked, turns, joined = follower.selection, _Turns(), {}
+        asked, turns, joined = follower.selection, _Turns(self._large_lists), {}
         if (everywhere := replace(asked, namespace="")) in self._running:
             asked = everywhere
         spread = self.api.listed_namespaces(asked.resource, asked.namespace)
@@ -204,10 +223,13 @@ class Watch(Feed):
             if self._turns.kind_is_missing:
                 await self._api.discovery.wait_for(self._resource)
 
+    def _turn_to_list(self, namespace: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._turns.listing if namespace or self.selection.fields else self._turns.large_lists.turn()
+
     async def _list_for_all(self) -> None:
         self._version = ""
         try:
-            async with self._turns.listing:
+            async with self._turn_to_list(self.selection.namespace):
                 lists, version = await self._list(self.selection.namespace, list(self.since))
         except NotFound:
             if not self._is_optional():
@@ -227,7 +249,7 @@ class Watch(Feed):
         """The watch stands still meanwhile, so the list cannot be older than an event that has passed."""
         namespace = newcomer.selection.namespace
         alike = [each for each in self._newcomers() if each.selection.namespace == namespace]
-        async with self._turns.listing:
+        async with self._turn_to_list(namespace or self.selection.namespace):
             lists, version = await self._list(namespace or self.selection.namespace, alike)
         self._show(lists, self._version, int(version))
 

@@ -13,6 +13,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from cluster.errors import ClusterError
 from tidegate.errors import Failure, first_of
+from tidegate.flags import skip_needless_conversions
 
 # Each command's module in tidegate.commands, which defines it under its name, and its line in the help.
 COMMANDS = {
@@ -45,19 +46,20 @@ _STYLE: dict[str, Any] = {
 }
 
 
-def _import_structlog_without_rich() -> None:
-    """If it can, it imports Rich for a renderer that Tidegate does not use. That is 3 MB and 40 ms."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        try:
-            import_module("structlog")
-        finally:
-            del sys.modules["rich"]
+def _import_structlog_alone() -> None:
+    """It would import these too, if installed, for parts that Tidegate does not use: 4 MB and 40 ms."""
+    hidden = {"rich", "greenlet"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_module("structlog")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @cache
 def load_command(name: str) -> Any:
-    _import_structlog_without_rich()
+    _import_structlog_alone()
     holder = typer.Typer(**_STYLE)
     command = getattr(import_module(f"tidegate.commands.{COMMANDS[name][0]}"), name)
     if isinstance(command, typer.Typer):
@@ -101,6 +103,7 @@ def _with_kubectl_flags_after_the_command(args: list[str]) -> list[str]:
     return path + rest if command is None or isinstance(command, TyperGroup) else path + flags + rest
 
 
+skip_needless_conversions()
 app = typer.Typer(
     cls=_Root,
     help="Makes `kubectl apply` safe for config changes, canary releases and node ports.",

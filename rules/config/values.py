@@ -4,8 +4,6 @@ import functools
 import re
 from collections.abc import Callable
 
-import re2
-
 _PLAIN_NAME = re.compile(r"[a-z0-9-]+")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _COPY_NAME = re.compile(r".+-tg-[0-9a-f]{20}")
@@ -43,6 +41,8 @@ def matches(pattern: str, name: str) -> bool:
 
 def pattern_fault(pattern: str) -> str:
     """Why RE2 refuses the pattern, or nothing."""
+    import re2
+
     try:
         matches(pattern, "")
     except re2.error as error:
@@ -53,6 +53,8 @@ def pattern_fault(pattern: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> Callable[[str], object]:
+    import re2  # 3 MB, which only a cluster that has patterns pays
+
     options = re2.Options()
     options.log_errors = False
     options.max_mem = 2**18

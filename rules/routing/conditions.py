@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-import re2
-
 from rules.api.spec import Match
 from rules.routing.base import RouteError
 
@@ -12,14 +10,15 @@ from rules.routing.base import RouteError
 Kind: TypeAlias = Literal["exact", "prefix", "segments", "regex"]
 GATEWAY_KINDS: dict[str, Kind] = {"Exact": "exact", "PathPrefix": "segments", "RegularExpression": "regex"}
 
-_QUIET = re2.Options()
-_QUIET.log_errors = False
-
 
 def regex_fault(pattern: str) -> str | None:
     """Why RE2 refuses `pattern`, if it does."""
+    import re2  # 3 MB, which only a cluster that has patterns pays
+
+    quiet = re2.Options()
+    quiet.log_errors = False
     try:
-        re2.compile(pattern, _QUIET)
+        re2.compile(pattern, quiet)
     except re2.error as error:
         reason = error.args[0]
         return reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason)
@@ -37,6 +36,8 @@ class Condition:
 
     def holds(self, text: str) -> bool:
         if self.kind == "regex":
+            import re2
+
             if fault := regex_fault(self.value):
                 raise RouteError(f"{self.value!r} is not an RE2 expression: {fault}")
             return re2.fullmatch(self.value, text) is not None

@@ -2,8 +2,6 @@
 
 from typing import Final, Literal, TypedDict
 
-import re2
-
 from rules.api.spec import Match
 from rules.kube.objects import Json
 from rules.routing.base import Abilities
@@ -65,6 +63,8 @@ class GrpcRoute(GatewayRoute):
         named = {part: both["grpc", part] for part in _PARTS if ("grpc", part) in both}
         # The service and the method have one type between them.
         if any(each.kind == "regex" for each in named.values()):
+            import re2
+
             match["method"] = {"type": "RegularExpression"} | {
                 part: each.value if each.kind == "regex" else re2.escape(each.value)
                 for part, each in named.items()

@@ -42,7 +42,21 @@ def test_an_offline_command_imports_no_other_command_and_no_cluster_client():
 
     commands = {name.rpartition(".")[2] for name in modules if name.startswith("tidegate.commands.")}
     assert commands == {"lint", "options"}
-    assert not modules & {"aiohttp", "cryptography", "rich"}
+    assert not modules & {"aiohttp", "cryptography", "rich", "pydantic"}
+
+
+@pytest.mark.parametrize(
+    ("line", "needless"),
+    [
+        ("controller --no-protect --only-namespaces=a", set()),
+        ("rollout status deploy/web -o json", {"cryptography", "starlette", "tidegate.features"}),
+    ],
+)
+def test_a_command_for_a_cluster_imports_no_library_that_it_does_not_use(line, needless, tmp_path):
+    modules = imported_by(*line.split(), f"--kubeconfig={tmp_path / 'none'}")
+
+    assert "cluster.api" in modules
+    assert not modules & {"pydantic", "rich", "re2", "lupa", "boto3", "botocore", "google", *needless}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

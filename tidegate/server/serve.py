@@ -26,6 +26,7 @@ from cluster.lease import Lease
 from cluster.own_secret import OWN_LABELS
 from cluster.resources import CRDS, NAMESPACES
 from tidegate.features.feature import Feature, Runtime, Work, run_all
+from tidegate.server.allocator import give_free_memory_back
 from tidegate.server.listeners import Listener, bind, health_routes, metrics_route
 from tidegate.settings import CommonSettings, WebhookSettings
 from webhook.app import admission_routes
@@ -56,7 +57,9 @@ class WebhookHalf:
             with contextlib.suppress(Conflict):
                 await api.create(NAMESPACES, {"metadata": {"name": namespace, "labels": OWN_LABELS}})
         for name in {name for feature, _ in features for name in feature.crds}:
-            await api.apply(CRDS, yaml.safe_load((files("manifests") / "crds" / name).read_bytes()))
+            await api.apply(
+                CRDS, yaml.load((files("manifests") / "crds" / name).read_bytes(), yaml.CSafeLoader)
+            )
 
     async def start(
         self, tasks: asyncio.TaskGroup, runtime: Runtime, hooks: Sequence[Hook], is_ready: Callable[[], bool]
@@ -116,6 +119,7 @@ class Service:
             asyncio.TaskGroup() as tasks,
         ):
             self._serve_metrics(tasks)
+            self._watchers.append(tasks.create_task(give_free_memory_back()))
             recorder, confined = Recorder(api), api.confined_to(self._common.only_namespaces)
             self._writers.append(tasks.create_task(self._start(tasks, confined, recorder)))
             await stopping.wait()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from collections import Counter
 
 from benchmarks import large_cluster, scale
 from benchmarks.churn import Churn, create
@@ -13,6 +14,8 @@ from tests.servers import Server
 from tests.support import ROOT, eventually
 
 WORD = "mayfly"
+# A write that met a deletion is awaited for 90 s, and then dropped by the next read.
+EXPIRING = "._expected", "._coming"
 
 
 def test_nothing_of_a_namespace_outlives_it(own_plane, tmp_path):
@@ -29,7 +32,14 @@ def test_nothing_of_a_namespace_outlives_it(own_plane, tmp_path):
         answer.unlink(missing_ok=True)
         server.process.signal(signal.SIGUSR1)
         eventually(answer.exists)
-        return json.loads(answer.read_text())
+        found = json.loads(answer.read_text())
+        return {each for each in found["holders"] if not each.endswith(EXPIRING)}, Counter(found["tasks"])
+
+    def tasks_at_rest(server):
+        """A queue's workers start once its informers have their lists."""
+        tasks = holdings(server)[1]
+        assert tasks["WorkQueue._work"] and not tasks["Informer._sync"] and holdings(server)[1] == tasks
+        return tasks
 
     async def live(api, churn):
         await create(api, [policy(large_cluster.GATE)])
@@ -58,13 +68,14 @@ def test_nothing_of_a_namespace_outlives_it(own_plane, tmp_path):
             )
             with Server(own_plane, *flags, env=env) as server:
                 own_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
-                before = eventually(lambda: "WorkQueue._work" in (now := holdings(server))["tasks"] and now)
+                before = eventually(lambda: tasks_at_rest(server))
                 await live(api, churn := Churn(api, []))
-                assert "Store(rollouts).items" in (await asyncio.to_thread(holdings, server))["holders"]
+                assert "Store(rollouts).items" in (await asyncio.to_thread(holdings, server))[0]
                 await asyncio.gather(*map(churn.delete_namespace, (plain, labelled)))
 
                 def is_as_before():
-                    assert holdings(server) == before
+                    holders, tasks = holdings(server)
+                    assert (holders, tasks - before) == (set(), {})
                     return True
 
                 await asyncio.to_thread(eventually, is_as_before, 40)
