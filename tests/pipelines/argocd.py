@@ -6,12 +6,14 @@ The file's name keeps it out of `make test`, which has no Argo CD.
 import json
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import pytest
 
+from controller.snapshots.reconciler import APPLY_SECONDS
 from rules.changes import waits_for
 from rules.kube.objects import dig, labels_of, uid_of
 from tests import crds
@@ -126,14 +128,23 @@ def config_behind_an_ingress(app):
 
 
 def renamed_config(app):
-    """As a configMapGenerator has it. Argo CD prunes what the stable pods still need."""
-    app.install(app.objects())
-    source, deployment, *others = app.objects("web:2", "2")
-    source["metadata"]["name"] = "web-2"
-    deployment["spec"]["template"]["spec"]["containers"][0]["env"][0]["valueFrom"]["configMapKeyRef"] |= {
-        "name": "web-2"
-    }
-    app.push([source, deployment, *others])
+    """As a configMapGenerator has it. Argo CD prunes what the stable pods need, well before their wave."""
+
+    def objects(image, value, name):
+        source, deployment, *others = app.objects(image, value)
+        source["metadata"]["name"] = name
+        (variable,) = deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+        variable["valueFrom"]["configMapKeyRef"]["name"] = name
+        return [source, *(annotated(obj, sync_wave="1") for obj in (deployment, *others))]
+
+    app.install(objects("web:1", "1", "web"))
+    # Its wave waits until it has a load balancer.
+    slow = builders.renamed(builders.service(type="LoadBalancer"), "slow")
+    app.push([*objects("web:2", "2", "web-2"), slow])
+    eventually(lambda: app.get("Service", "slow") and not app.get("ConfigMap"))
+    time.sleep(APPLY_SECONDS + 2)
+    assert app.image == "web:1"
+    app.answer("Service/slow", "Ingress")
     wait_for_approval(app, "web:2")
     eventually(lambda: "tidegate.dev/kept-for" in labels_of(app.get("ConfigMap")))
     revert(app, "web:1")
@@ -264,7 +275,7 @@ CASES = {
     "route-edited": (a_route_that_is_edited_by_hand, WRITTEN),
     "ingress-written": (config_behind_an_ingress, WRITTEN | {"apply": "server"}),
     "ingress-labelled": (config_behind_an_ingress, LABELLED),
-    "renamed-config": (renamed_config, LABELLED),
+    "renamed-config": (renamed_config, WRITTEN),
     "waves-written": (waves_and_a_failure, WRITTEN),
     "waves-labelled": (waves_and_a_failure, LABELLED | {"apply": "example"}),
     "waves-revert": (waves_and_a_revert, LABELLED),

@@ -153,11 +153,14 @@ class ArgoApp(App):
         self.argo.send("create", "--validate=false", objects=[self.application])
         for kind in _ANSWERS.keys() & {obj["kind"] for obj in objects}:
             eventually(lambda kind=kind: self.get(kind))
-            answer = json.dumps({"status": _ANSWERS[kind]})
-            self.kubectl("patch", f"{kind}/web", "--subresource=status", "--type=merge", f"--patch={answer}")
+            self.answer(f"{kind}/web", kind)
         eventually(lambda: self.status.phase == "Healthy" and self.get("ControllerRevision", ""))
         self.shows("Synced", "Healthy")
         self.has_synced()
+
+    def answer(self, subject, like):
+        status = json.dumps({"status": _ANSWERS[like]})
+        self.kubectl("patch", subject, "--subresource=status", "--type=merge", f"--patch={status}")
 
     def push(self, objects):
         self._commit(objects)

@@ -9,6 +9,7 @@ from controller.snapshots.pruning import RESOURCES, Keeper, Sweeper
 from controller.snapshots.quotas import Quotas
 from controller.snapshots.reconciler import DEPENDENTS, Snapshots
 from controller.snapshots.strays import Strays
+from controller.snapshots.waves import KeeperAcrossWaves
 from tidegate.features import reload
 from tidegate.features.feature import BOTH_HALVES, Feature, Permission, Runtime, Work, run_all
 from tidegate.settings import duration
@@ -31,7 +32,8 @@ def _hooks(runtime: Runtime, _: SnapshotSettings) -> list[Hook]:
     hooks = [PodWebhook(store, store.workloads).hook(namespaces)]
     if reload.RELEASES in runtime.enabled:
         kinds = [resource for kind, resource in RESOURCES.items() if kind not in store.options.skip_kinds]
-        hooks.append(OldContent(Keeper(store, runtime.recorder)).hook(kinds, namespaces))
+        keeper = KeeperAcrossWaves(Keeper(store, runtime.recorder))
+        hooks.append(OldContent(keeper).hook(kinds, namespaces))
     return hooks
 
 
