@@ -99,12 +99,14 @@ def argo_cd(plane, program, source, redis, recipe_file):
 @contextlib.contextmanager
 def _versions(plane):
     versions = defaultdict(list)
-    path = f"/apis/{_API}/applications?watch=true"
+    # With no version, the watch would wait for a quiet cache to catch up with etcd, and give up.
+    path = f"/apis/{_API}/applications?watch=true&resourceVersion=0"
     command = [plane.kubectl.program, f"--kubeconfig={plane.kubeconfig}", "get", f"--raw={path}"]
 
     def record():
         for line in watch.stdout:
             application = json.loads(line)["object"]
+            assert application["kind"] == "Application", line
             versions[name_of(application)].append(application)
 
     with subprocess.Popen(command, stdout=subprocess.PIPE) as watch:
