@@ -1,5 +1,6 @@
 """Gateway API's HTTPRoute."""
 
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Final, TypedDict
 
@@ -18,6 +19,7 @@ from rules.routing.conditions import (
 )
 from rules.routing.gateway_rules import (
     MATCH_TYPES,
+    TRAEFIK_GATEWAY,
     GatewayRoute,
     RuleShape,
     ValueShape,
@@ -60,6 +62,11 @@ class HttpRoute(GatewayRoute):
                 message = f"{self} is served by {controller}, which cannot set a cookie for one backend"
                 raise RouteError(f"{message}; remove sticky", "StickyUnsupported", withdraw=True)
         return super().render_alone(base, step)
+
+    def warnings(self, live: Json, related: Sequence[Json]) -> Iterator[str]:
+        if TRAEFIK_GATEWAY in controllers_of(live):
+            others = (each for each in related if TRAEFIK_GATEWAY in controllers_of(each))
+            yield from self._left_out(others, "add it to customNetworkRefs, or run Traefik 3.7.6 or later")
 
     def _set_cookie(self, rule: Json, backend: Json, cookie: Cookie, side: cookies.Side) -> None:
         """In every rule alike: before 3.7.6, Traefik gives a Service the filters of its last mention."""

@@ -23,7 +23,7 @@ from rules.routing.weighted import WeightedRoute, remove_items, touched_headers
 MATCH_TYPES: Final = {kind: name for name, kind in GATEWAY_KINDS.items()}
 
 # It answers 500 for a rule with a filter that it does not know, and still reports the route as accepted.
-_TRAEFIK: Final = "traefik.io/gateway-controller"
+TRAEFIK_GATEWAY: Final = "traefik.io/gateway-controller"
 _MAX_ITEMS = 16
 _MAX_MATCHES_IN_RULE = 64
 _MAX_MATCHES = 128
@@ -108,7 +108,7 @@ class GatewayRoute(WeightedRoute):
         return result | ({"status": incoming["status"]} if "status" in incoming else {})
 
     def _check_mirrors(self, route: Json) -> None:
-        if _TRAEFIK in controllers_of(route):
+        if TRAEFIK_GATEWAY in controllers_of(route):
             raise RouteError(
                 f"{self} is served by Traefik, which has no RequestMirror filter and would fail the rule's "
                 "requests; remove the mirror step, or route by a TraefikService",

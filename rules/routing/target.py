@@ -1,7 +1,7 @@
 """What a router is told of the Rollout or TrafficRouting whose requests it splits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from rules.api import shared_routing
@@ -27,6 +27,8 @@ class RouteTarget:
     annotations: Mapping[str, str] = field(default_factory=dict)
     # Of the Rollout with which the copy of a route is to be collected.
     uid: str = ""
+    # Whether the spec asks for it. Only validation is told: a release's steps bring their cookie.
+    sticky: bool = False
 
     @property
     def mark(self) -> str:
@@ -61,8 +63,10 @@ def route_target(owner: Json, routing: TrafficRouting | None, *, subsets: bool =
 
 def written_target(owner: Json, spec: shared_routing.RoutingSpec) -> RouteTarget:
     """The routes that its spec names."""
-    subsets = isinstance(spec, RolloutSpec) and spec.plan.disable_generate_canary_service
-    return route_target(owner, spec.routing, subsets=subsets)
+    if not isinstance(spec, RolloutSpec):
+        return route_target(owner, spec.routing)
+    target = route_target(owner, spec.routing, subsets=spec.plan.disable_generate_canary_service)
+    return replace(target, sticky=True) if spec.plan.sticky else target
 
 
 def shared_mark(name: str) -> str:

@@ -68,6 +68,15 @@ class IngressRoute(TraefikRoute):
     sections = ("routes",)
     serves_lone_backend = True
 
+    def warnings(self, live: Json, related: Sequence[Json]) -> Iterator[str]:
+        def is_weighted(rule: Json) -> bool:
+            """A lone service is named for its route, and so has settings of its own."""
+            return self._has_stable(rule) and len(rule["services"]) > 1
+
+        yield from super().warnings(live, related)
+        others = (each for each in related if any(map(is_weighted, self._rules(each))))
+        yield from self._left_out(others, "give that route a Service of its own")
+
     def _add_sticky_weights(self, route: Json, step: Step, cookie: Cookie) -> list[Split]:
         for rule in filter(self._has_stable, self._rules(route)):
             # Its copies would have several services too, and their cookies would tie clients to pods.

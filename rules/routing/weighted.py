@@ -6,7 +6,7 @@ A rule with both backends was split; a rule with the canary and no stable backen
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from fractions import Fraction
 from typing import ClassVar
@@ -15,9 +15,9 @@ import msgspec
 
 from rules.api.spec import HeaderModifier, Step
 from rules.api.sticky import Cookie, cookie_of
-from rules.kube.objects import Json, dig, mappings_at
+from rules.kube.objects import Json, dig, mappings_at, name_of
 from rules.routing import aws, cookies
-from rules.routing.base import RouteError
+from rules.routing.base import RelatedKind, RouteError
 from rules.routing.edited import EditedRoute
 from rules.routing.state import RouteState, Split, put_state, take_state
 
@@ -92,6 +92,22 @@ class WeightedRoute(EditedRoute):
 
     def names_stable(self, route: Json) -> bool:
         return any(self._has_stable(rule) for rule in self._rules(route))
+
+    def further_kinds(self, live: Json | None) -> tuple[RelatedKind, ...]:
+        own = [RelatedKind(self.api_version, self.kind)] if self.target.sticky else []
+        return *super().further_kinds(live), *own
+
+    def _left_out(self, others: Iterable[Json], cure: str) -> Iterator[str]:
+        """Warnings about routes whose settings for the Service Traefik may take in place of this one's."""
+        if not (self.target.sticky and self.target.routing):
+            return
+        listed = {ref.name for _, ref in self.named_in(self.target.routing)}
+        for other in others:
+            if other["kind"] == self.kind and name_of(other) not in listed and self.names_stable(other):
+                yield (
+                    f"{self.kind} {name_of(other)} also names Service {self.target.stable}, so Traefik may "
+                    f"give its clients no sticky cookie, and they would drift to the new pods; {cure}"
+                )
 
     def with_step(self, route: Json, step: Step) -> Json:
         state = RouteState(1, self.target.name)

@@ -218,6 +218,20 @@ def test_a_route_that_cannot_carry_it_is_named_at_apply(route, words):
     assert words in found and "remove sticky" in found
 
 
+def test_a_route_that_is_left_out_and_would_take_stables_cookie_away_is_named():
+    def found(route, other, routing=None):
+        plan = rollout(routing=routing or ROUTINGS[route["kind"]], sticky={})
+        return " ".join(findings(plan, route, other | {"metadata": {"name": "internal"}}))
+
+    traefik, other = served_by("traefik.io/gateway-controller"), served_by("istio.io/gateway-controller")
+    assert "HTTPRoute internal also names Service web" in found(traefik, traefik)
+    listed = GATEWAY | {"customNetworkRefs": [routers.ref(traefik) | {"name": "internal"}]}
+    assert not found(traefik, traefik, listed) and not found(other, other)
+    alone = routers.ingress_route()
+    weighted = routers.ingress_route(routers.traefik_rule("Path(`/`)", backend(), backend("old")))
+    assert "IngressRoute internal also names" in found(alone, weighted) and not found(alone, alone)
+
+
 def said(plan, severity="error"):
     return " ".join(str(each) for each in check_spec(plan, Neighbours()) if each.severity == severity)
 
