@@ -4,9 +4,9 @@ from itertools import takewhile
 
 from rules.kube.objects import Json, dig, with_value
 from rules.kube.owners import is_controlled_by
-from rules.marks import TEMPLATE_HASH_LABEL, images_of, is_held, revision_of
+from rules.marks import TEMPLATE_HASH_LABEL, images_of, is_held, revision_of, template_digest_of
 from rules.release.model.context import PROMOTED, ReleaseContext
-from rules.release.model.records import of_workload, template_hash_in
+from rules.release.model.records import of_workload, revision_in, template_hash_in
 from rules.workloads import Revision
 from rules.workloads.stable_template import noted_stable
 
@@ -54,8 +54,23 @@ def _is_unfinished(context: ReleaseContext, live: list[Revision]) -> bool:
     return is_held(context.seen.workload) and any(entry.revision in running for entry in ended)
 
 
+def _returned_to(context: ReleaseContext) -> Json | None:
+    """The record that an undo is on its way to, once GitOps has put the undone template back."""
+    status, workload = context.status, context.seen.workload or {}
+    if not (status.undo_template and is_held(workload)):
+        return None
+    if not template_digest_of(workload) == status.aborted_template != status.undo_template:
+        return None
+    asked = status.promote_revision, status.release.revision if status.release else ""
+    records = reversed(of_workload(context.seen))
+    fitting = (each for each in records if template_digest_of(each["data"]) == status.undo_template)
+    return max(fitting, key=lambda each: revision_in(each) in asked, default=None)
+
+
 def _known_hash(context: ReleaseContext) -> str:
     status = context.status
+    if record := _returned_to(context):
+        return template_hash_in(record)
     if status.release and status.release.stable_revision:
         return status.release.stable_revision
     if records := of_workload(context.seen):
