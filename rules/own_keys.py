@@ -35,6 +35,7 @@ WRITTEN: Final = {
     "tidegate.dev/snapshot-copies",
     "tidegate.dev/snapshot-of",
     "tidegate.dev/stable-template",
+    "tidegate.dev/template-restored",
     "tidegate.dev/tokens-for",
     "tidegate.dev/traffic-routing",
     "tidegate.dev/update-strategy",

@@ -83,7 +83,9 @@ def test_a_termination_is_seen_through_and_no_other_sync_is_touched():
     assert seen_through(in_phase(running, "Terminating"), in_phase(running, "Failed")) is None
 
 
-@pytest.mark.parametrize(("manager", "stays"), [("argocd-controller", "web:2"), ("kubectl", "web:1")])
+@pytest.mark.parametrize(
+    ("manager", "stays"), [("argocd-controller", "web:2"), ("helm-controller", "web:2"), ("kubectl", "web:1")]
+)
 def test_a_rejected_daemon_set_that_self_heal_applies_again_is_not_fought_over(manager, stays):
     manifest = workload("DaemonSet")
     fields = {"f:spec": {"f:template": {"f:spec": {"f:containers": {}}}}}

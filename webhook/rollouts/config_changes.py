@@ -14,6 +14,7 @@ from cluster.api import Api
 from cluster.conditions import store_conditions
 from cluster.errors import ClusterError, Conflict
 from cluster.resources import CONFIG_MAPS, ROLLOUTS, SECRETS, resource_for
+from rules import argocd, flux
 from rules.api.status import FORMAT_VERSION, status_of
 from rules.config.names import SNAPSHOT_OF
 from rules.config.options import Options
@@ -35,7 +36,7 @@ MOST_WORKLOADS = 16
 _TRIES = 3
 _BY_A_DEPLOY_TOOL = {
     "by-a-deploy-tool": "has(request.options) && has(request.options.fieldManager)"
-    " && request.options.fieldManager.matches('(?i)helm|kustomize-controller|argocd')",
+    f" && request.options.fieldManager.matches('(?i)helm|{flux.KUSTOMIZE_MANAGER}|{argocd.FIELD_MANAGER}')",
     "no-dry-run": "!has(request.dryRun) || !request.dryRun",
     "not-helms-record": "object.?type.orValue('') != 'helm.sh/release.v1'",
 }

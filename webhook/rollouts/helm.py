@@ -15,7 +15,7 @@ from cluster.api import Api
 from cluster.conditions import store_conditions
 from cluster.errors import ClusterError
 from cluster.resources import REPLICA_SETS, Resource
-from rules import argocd
+from rules import argocd, flux
 from rules.api.policy import MADE_PREFIX
 from rules.gate import GATE_LABEL, ungated
 from rules.kube.objects import Json, count, labels_of, name_of
@@ -31,7 +31,7 @@ _IS_PROTECTED = f"oldObject.metadata.?labels[?'{ROLLOUT_LABEL}'].orValue('').sta
 # Helm names its writes after its program, as do Flux's helm-controller and Terraform's provider.
 _WAITS = {
     "by-a-tool-that-waits": "has(request.options) && has(request.options.fieldManager)"
-    f" && (({_IS_PROTECTED} && request.options.fieldManager.matches('(?i)helm'))"
+    f" && (({_IS_PROTECTED} && request.options.fieldManager.matches('(?i)helm|{flux.KUSTOMIZE_MANAGER}'))"
     f" || request.options.fieldManager == '{argocd.FIELD_MANAGER}')"
 }
 _TELLS = f".?status.?conditions.orValue([]).exists(c, c.?message.orValue('').startsWith('{SIGNATURE}'))"
@@ -112,8 +112,8 @@ async def _admit(api: Api, review: Review) -> Verdict:
     if count(incoming, "status", "observedGeneration"):
         await show_on_workload(api, stored, rollout)
     audit = {"rollout": name_of(rollout)}
-    if review.field_manager == argocd.FIELD_MANAGER:
-        return Verdict("passed", "Argo CD waits for a paused workload too", audit=audit)
+    if review.field_manager in (argocd.FIELD_MANAGER, flux.KUSTOMIZE_MANAGER):
+        return Verdict("passed", "this tool waits for a paused workload too", audit=audit)
     if (desired := for_helm(incoming)) is incoming:
         return Verdict("passed", "Helm waits for the workload as it is", audit=audit)
     return Verdict(

@@ -13,6 +13,7 @@ import msgspec
 from cluster.api import Api
 from cluster.errors import ClusterError, Conflict
 from cluster.resources import ROLLOUTS
+from rules import flux
 from rules.api.status import FORMAT_VERSION, RolloutStatus, status_of
 from rules.config import names
 from rules.kube.merge_patch import merge_patch
@@ -88,9 +89,10 @@ class Pending:
                 if writes:
                     await store_status(self.api, rollout, status)
                 break
-        patch = patch_between(
-            review.object or {}, held_ahead(stored, incoming, rollouts, for_config=for_config)
-        )
+        admitted = held_ahead(stored, incoming, rollouts, for_config=for_config)
+        if review.dry_run and before.template_restored and review.field_manager == flux.KUSTOMIZE_MANAGER:
+            admitted = flux.as_drifted(admitted)
+        patch = patch_between(review.object or {}, admitted)
         if writes and status.pending:
             return Verdict("marked", "the Rollout is no longer Ready", patch, audit={"rollout": name})
         reason = "a dry run marks nothing" if review.dry_run else "the write starts no release"

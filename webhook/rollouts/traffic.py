@@ -5,6 +5,7 @@ from functools import partial
 
 from cluster.api import Api
 from cluster.resources import PODS, ROLLOUTS, SERVICES, resource_for
+from rules import flux
 from rules.changes import WAITING_ANNOTATION, WAITS_LABEL, waits_for
 from rules.config.names import GUARD
 from rules.kube.objects import Json, labels_of, name_of, namespace_of
@@ -88,8 +89,10 @@ async def _judge(api: Api, review: Review) -> Verdict:
         )
     admitted = admitted or Admission("passed", incoming)
     mark = waits_for(admitted.obj)
-    if admitted.warning and not review.dry_run:
-        await _mark_pending(api, write, mark)
+    # Flux writes nothing else to take a waiting change back, and would find the failure still there.
+    ended = waits_for(stored) if review.field_manager == flux.KUSTOMIZE_MANAGER and not mark else ""
+    if (admitted.warning or ended) and not review.dry_run:
+        await _mark_pending(api, write, mark or ended)
     return Verdict(
         admitted.decision,
         _REASONS[admitted.decision],
@@ -100,9 +103,9 @@ async def _judge(api: Api, review: Review) -> Verdict:
 
 
 async def _mark_pending(api: Api, write: Write, mark: str) -> None:
-    rollout = next(each for each in write.rollouts if label_value(name_of(each)) == mark)
+    rollout = next((each for each in write.rollouts if label_value(name_of(each)) == mark), None)
     workload = next((each for each in write.workloads if labels_of(each)[ROLLOUT_LABEL] == mark), None)
-    if workload:
+    if rollout and workload:
         await announce_change(api, workload, rollout)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from rules.api.status import RolloutStatus
+from rules.flux import HELM_RELEASE_LABEL
 from rules.kube.objects import Json, labels_of
 from rules.marks import images_of, is_held, revision_of, template_digest_of
 from rules.release.model.actions import Notice
@@ -15,7 +16,6 @@ from rules.release.model.context import PASSING_ENDINGS, Ending, ReleaseContext
 from rules.release.model.stable import has_change, stable_data
 
 _MOST_IMAGES: Final = 20
-_HELM_RELEASE_LABEL: Final = "helm.toolkit.fluxcd.io/name"
 # With any other ending, it is the engine that has rejected the release.
 _OPEN_TO_A_PERSON: Final = ("", Ending.ABORTED, *PASSING_ENDINGS)
 
@@ -95,7 +95,7 @@ def _is_remediated(context: ReleaseContext, workload: Json) -> bool:
     """Flux rolls a failed HelmRelease back and upgrades again unasked, which must not override a person."""
     status = context.status
     return (
-        _HELM_RELEASE_LABEL in labels_of(workload)
+        HELM_RELEASE_LABEL in labels_of(workload)
         and is_held(workload)
         and any(
             (last.revision, last.outcome) == (status.aborted_revision, Ending.ABORTED)

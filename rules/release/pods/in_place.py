@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import Final
 
-from rules import argocd
+from rules import argocd, flux
 from rules.api.spec import Step
 from rules.kube.objects import Json, is_current, is_deleted, is_ready, name_of, with_value
 from rules.kube.owners import is_controlled_by
@@ -34,7 +34,7 @@ from rules.workloads import InPlaceKind, Revision, kind_of, subject_of
 _MOST_SLOTS: Final = 500
 _OWNER_POLL_SECONDS: Final = 5.0
 # They write their template again whenever it is replaced, and send no revert to one that is in place.
-_HEAL_THEMSELVES: Final = {argocd.FIELD_MANAGER, "kustomize-controller"}
+_HEAL_THEMSELVES: Final = {argocd.FIELD_MANAGER, flux.KUSTOMIZE_MANAGER, flux.HELM_MANAGER}
 
 
 class InPlace(Pods):

@@ -8,6 +8,8 @@ from rules.kube.objects import annotations_of
 from tests import crds
 from tests.pipelines.app import App
 from tests.protect.control_plane.test_label import config
+from tests.rollouts import builders
+from tests.rollouts.site import deployment
 from tests.support import eventually
 
 
@@ -51,3 +53,40 @@ def test_a_change_of_config_alone_is_pending_when_its_write_returns(app):
     app.kubectl("annotate", "deployment/web", "tidegate.dev/reload-settle=1h", "--overwrite")
     write(app, config("1"))
     assert_pending()
+
+
+@pytest.mark.parametrize("app", [False], ids=["label"], indirect=True)
+def test_a_revert_to_the_template_that_an_abort_put_back_shows_as_drift_and_ends_the_failure(app):
+    def apply(image, *flags):
+        manifest = deployment(image) | {"kind": "DaemonSet"}
+        del manifest["spec"]["replicas"]
+        flags = ["--server-side", "--field-manager=kustomize-controller", "--validate=false", *flags]
+        return json.loads(app.kubectl.send("apply", *flags, "-o", "json", objects=[manifest]).stdout)
+
+    def has_drifted():
+        return annotations_of(apply("web:1", "--dry-run=server")) != annotations_of(app.get("DaemonSet"))
+
+    app.rollout = "protect.ds.web"
+    apply("web:1")
+    app.wait_for_condition("Ready", "UpToDate")
+    apply("web:2")
+    app.wait_for_condition("Reconciling", "WaitingForApproval")
+    app.abort()
+    eventually(lambda: "Stalled" in json.dumps(app.get("DaemonSet")["status"]))
+    assert app.status.template_restored and has_drifted()
+    assert "Stalled" not in json.dumps(apply("web:1")["status"])
+    assert not app.status.template_restored
+    eventually(lambda: not has_drifted())
+
+
+@pytest.mark.parametrize("app", [True], ids=["written"], indirect=True)
+def test_the_revert_of_a_change_that_waits_is_pending_when_its_write_returns(app):
+    def apply(service):
+        flags = ["--server-side", "--force-conflicts", "--field-manager=kustomize-controller"]
+        app.kubectl.send("apply", "--validate=false", *flags, objects=[service])
+        return app.status
+
+    app.kubectl.apply(*app.objects())
+    app.wait_for_condition("Ready", "UpToDate")
+    mistyped = apply(builders.service(selector={"app": "wbe"})).pending
+    assert apply(builders.service()).pending.time > mistyped.time
