@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, Self, TypeVar
 
 from cluster.api import Api, Json
+from cluster.errors import NotFound
 from cluster.resources import Resource
 from rules.kube.merge_patch import merged
 from rules.kube.objects import clone, is_deleted, labels_of, name_of
@@ -80,6 +81,11 @@ class MemoryApi(Api):
 
     def managed_by(self, field_manager: str) -> Self:
         return self
+
+    async def get(self, resource: Resource, namespace: str, name: str, **_: Any) -> Json:
+        if (found := await self.find(resource, namespace, name)) is None:
+            raise NotFound(404, {})
+        return found
 
     async def find(self, resource: Resource, namespace: str, name: str) -> Json | None:
         return self.objects.get(resource.kind, name)

@@ -5,13 +5,14 @@ from dataclasses import replace
 import msgspec
 
 from cluster.api import Api
-from cluster.errors import ApiError
+from cluster.errors import ApiError, Conflict
 from cluster.resources import ROLLOUTS, TRAFFIC_ROUTINGS
 from rules.api.shared_routing import SharedStatus, shared_status_of
 from rules.api.status import RolloutStatus, status_of
 from rules.kube.merge_patch import merge_patch, merged
 from rules.kube.objects import Json, name_of, namespace_of
 from rules.release.model.observed import Observed
+from rules.release.status.measurements import has_only_been_measured
 
 
 async def patch_status(api: Api, owner: Json, status: RolloutStatus | SharedStatus) -> Json:
@@ -36,7 +37,15 @@ async def patch_status(api: Api, owner: Json, status: RolloutStatus | SharedStat
 
 
 async def store_status(api: Api, seen: Observed, status: RolloutStatus) -> Observed:
-    stored = await patch_status(api, seen.rollout, status)
+    try:
+        stored = await patch_status(api, seen.rollout, status)
+    except Conflict:
+        # With a slow API server, a whole new look would lose to the next measurement again, and for ever.
+        key = namespace_of(seen.rollout), name_of(seen.rollout)
+        latest = await api.get(ROLLOUTS, *key) if status.analysis else None
+        if not (latest and has_only_been_measured(seen.rollout, latest)):
+            raise
+        stored = await patch_status(api, seen.rollout | {"metadata": latest["metadata"]}, status)
     metadata = seen.rollout["metadata"] | {"resourceVersion": stored["metadata"]["resourceVersion"]}
     return replace(seen, rollout=with_status(seen.rollout, status) | {"metadata": metadata})
 
