@@ -28,13 +28,14 @@ from webhook.review import Review, Verdict
 from webhook.rollouts.hold import MARKED, NOT_BYPASSED, NOT_THE_ENGINE, WORKLOADS, rollouts_beside
 
 _IS_PROTECTED = f"oldObject.metadata.?labels[?'{ROLLOUT_LABEL}'].orValue('').startsWith('{MADE_PREFIX}')"
+_TELLS = f".?status.?conditions.orValue([]).exists(c, c.?message.orValue('').startsWith('{SIGNATURE}'))"
 # Helm names its writes after its program, as do Flux's helm-controller and Terraform's provider.
 _WAITS = {
     "by-a-tool-that-waits": "has(request.options) && has(request.options.fieldManager)"
-    f" && (({_IS_PROTECTED} && request.options.fieldManager.matches('(?i)helm|{flux.KUSTOMIZE_MANAGER}'))"
+    f" && (({_IS_PROTECTED} && request.options.fieldManager.matches('(?i)helm'))"
+    f" || (request.options.fieldManager == '{flux.KUSTOMIZE_MANAGER}' && oldObject{_TELLS})"
     f" || request.options.fieldManager == '{argocd.FIELD_MANAGER}')"
 }
-_TELLS = f".?status.?conditions.orValue([]).exists(c, c.?message.orValue('').startsWith('{SIGNATURE}'))"
 # A StatefulSet's controller drops all conditions. And Helm believes a status once it is of its generation.
 _WOULD_MISLEAD = {
     "would-mislead": f"(oldObject{_TELLS} && !object{_TELLS})"
