@@ -6,7 +6,7 @@ WORKERS ?= 6
 # The install compiles nothing, so without cached bytecode each process would start four times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test versions-test enforcement-test argocd-test lint bench generate lock
+.PHONY: demo test upgrade-test versions-test enforcement-test argocd-test flux-test lint bench generate lock
 
 demo: .venv/ready
 	$(BIN)/tidegate demo $(ARGS)
@@ -39,6 +39,10 @@ argocd-test: .venv/ready
 	TIDEGATE_TEST_ARGOCD="$(ARGOCD)" TIDEGATE_TEST_ARGOCD_SOURCE="$(ARGOCD_SOURCE)" TIDEGATE_TEST_REDIS="$(REDIS)" \
 		unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' - \
 		$(BIN)/pytest tests/pipelines/argocd.py $(ARGS)
+
+# FLUX is a folder with source-controller, kustomize-controller and helm-controller, and their CRDs in `crds/`.
+flux-test: .venv/ready
+	TIDEGATE_TEST_FLUX="$(FLUX)" $(BIN)/pytest tests/pipelines/flux.py $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-# Flux reads the Rollout's Ready, Reconciling and Stalled conditions, so naming it is enough.
+# For a written Rollout and under the label alike. Flux also needs flux-controllers.yaml.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -6,15 +6,13 @@ metadata:
   namespace: flux-system
 spec:
   interval: 10m
-  # Longer than a release, approvals included.
-  timeout: 30m
   path: ./shop
   prune: true
   sourceRef:
     kind: GitRepository
     name: apps
-  healthChecks:
-    - apiVersion: tidegate.dev/v1alpha1
-      kind: Rollout
-      name: web
-      namespace: shop
+  wait: true
+  # Longer than a release, approvals included.
+  timeout: 30m
+  # How soon Flux notices a `tidegate rollout retry`.
+  retryInterval: 2m
