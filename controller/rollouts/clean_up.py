@@ -47,7 +47,7 @@ async def clean_up(api: Api, scripts: ScriptLibrary) -> Sequence[str]:
             failures.append(f"{subject} could not be finalised: {error}")
 
     let_go = partial(_let_go, by_workload(rollouts))
-    async with for_many(api, len(rollouts)) as reader:
+    async with for_many(api, list(map(namespace_of, rollouts))) as reader:
         await asyncio.gather(*(attempt(let_go, owner, reader) for owner in (*rollouts, *held)))
     workloads = [each for resource in WORKLOAD_RESOURCES.values() for each in await api.list(resource)]
     for obj in (*workloads, *await api.list(SERVICES, labels=ROLLOUT_LABEL)):

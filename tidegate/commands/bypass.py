@@ -15,6 +15,7 @@ from controller.rollouts.naming import rollouts_naming
 from controller.rollouts.workloads import WORKLOAD_RESOURCES
 from rules.bypass import Bypass, off_command
 from rules.config.kinds import kind_called
+from rules.kube.objects import namespace_of
 from rules.release.verbs import NotNow
 from rules.text import printable
 from tidegate.commands.options import Context, Kubeconfig, Namespace
@@ -80,7 +81,7 @@ def bypass(
 
         if not chosen:
             say("Nothing is bypassed." if off else "No workload has a Rollout.")
-        async with for_many(api, 0 if off else len(chosen)) as reader:
+        async with for_many(api, [] if off else [namespace_of(each.workload) for each in chosen]) as reader:
             failures = list(filter(None, await asyncio.gather(*(attempt(reader, each) for each in chosen))))
         if failures:
             raise Failure("\n".join(failures))
