@@ -18,6 +18,7 @@ from cluster.backoff import backoff
 from cluster.credentials import Access, Credentials
 from cluster.direct import CONNECT_SECONDS, REPLY_SECONDS, Direct, Reply
 from cluster.errors import ApiError, Unreachable, error_for
+from cluster.pool import ShrinkingPool
 
 R = TypeVar("R", aiohttp.ClientResponse, Reply)
 _THROTTLED_TRIES = 8
@@ -56,7 +57,7 @@ class Transport:
             self._no_answer += (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError)
             proxy = None
         else:
-            connector = aiohttp.TCPConnector(**pool)
+            connector = ShrinkingPool(**pool)
         return aiohttp.ClientSession(
             connector=connector,
             proxy=proxy,
