@@ -107,6 +107,14 @@ class Api:
         query = {"fieldSelector": fields, "limit": 1}
         return await self._version(resource.path(namespace), query, "PartialObjectMetadataList")
 
+    async def names(self, resource: Resource, namespace: str) -> set[str]:
+        """From the table that kubectl shows, which is the least that a server will send of each object."""
+        accept = "application/json;as=Table;g=meta.k8s.io;v=v1"
+        body = await self.transport.read(
+            "GET", resource.path(namespace), {"includeObject": "None"}, accept=accept
+        )
+        return {row["cells"][0] for row in msgspec.json.decode(body).get("rows") or ()}
+
     async def _version(self, path: str, query: Json, form: str) -> str:
         accept = f"application/json;as={form};g=meta.k8s.io;v=v1, application/json"
         body = await self.transport.read("GET", path, query, accept=accept)

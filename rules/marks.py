@@ -60,6 +60,10 @@ def label_value(rollout_name: str) -> str:
     return f"{rollout_name[:52]}x{digest(rollout_name)}"
 
 
+def may_be_shortened(mark: str) -> bool:
+    return len(mark) == _MAX_LABEL_VALUE
+
+
 def template_of(workload: Json) -> Json:
     """The pod template of a workload or ReplicaSet, in a form in which the two compare."""
     template = mapping_at(ungated(workload), "spec", "template")

@@ -15,8 +15,9 @@ from rules.marks import FIELD_MANAGER, ROLLOUT_LABEL
 from rules.protect import renames
 from rules.reload.source_guard import is_guarded
 from rules.workloads import kind_of
-from webhook.breakage import BY_NAME, all_of
+from webhook.breakage import BY_NAME
 from webhook.hooks import Hook
+from webhook.nearby import Nearby
 from webhook.patches import patch_between
 from webhook.review import Review, Verdict
 from webhook.rollouts.hold import MARKED, WORKLOADS
@@ -29,11 +30,11 @@ _MAY_SERVE_ON = {
 }
 
 
-def rename_hooks(api: Api) -> list[Hook]:
+def rename_hooks(api: Api, nearby: Nearby) -> list[Hook]:
     return [
         Hook(
             "renamed",
-            partial(_judge_deletion, api),
+            partial(_judge_deletion, api, nearby),
             WORKLOADS,
             mutating=False,
             operations=["DELETE"],
@@ -54,13 +55,12 @@ def rename_hooks(api: Api) -> list[Hook]:
     ]
 
 
-async def _judge_deletion(api: Api, review: Review) -> Verdict:
+async def _judge_deletion(api: Api, nearby: Nearby, review: Review) -> Verdict:
     old, namespace = review.old_object or {}, review.namespace
     is_meant = is_deleted(old) or not is_guarded(old) or dig(review.options, "propagationPolicy") == "Orphan"
     if is_meant or not kind_of(old).counts(old).ready:
         return Verdict("passed", "it has no pods to keep")
-    workloads, services = await all_of(api, WORKLOADS, namespace), await api.list(SERVICES, namespace)
-    new = renames.awaited(old, workloads, services, datetime.now(UTC))
+    new = await _awaited(api, nearby, old)
     if new is None or is_deleted(await api.find(NAMESPACES, "", namespace)):
         return Verdict("passed", "no workload is about to take its place")
     keeper = renames.keeper_of(old, new)
@@ -70,6 +70,16 @@ async def _judge_deletion(api: Api, review: Review) -> Verdict:
     audit = {"rollout": labels_of(old)[ROLLOUT_LABEL]}
     warnings = [renames.told(keeper, new)]
     return Verdict("pods-kept", "its pods serve until its successor's are ready", (), warnings, audit)
+
+
+async def _awaited(api: Api, nearby: Nearby, old: Json) -> Json | None:
+    """The same apply may have made it a moment ago."""
+    namespace, now = namespace_of(old), datetime.now(UTC)
+    starting = await nearby.workloads.where(namespace, lambda each: not each.is_up, unseen=True)
+    if not any(renames.may_be_awaited(old, each, now) for each in starting):
+        return None
+    services, *found = await asyncio.gather(*(api.list(each, namespace) for each in (SERVICES, *WORKLOADS)))
+    return renames.awaited(old, (each for workloads in found for each in workloads), services, now)
 
 
 async def _have_kept(api: Api, old: Json, keeper: Json) -> bool:

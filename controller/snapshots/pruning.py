@@ -81,7 +81,7 @@ class Keeper:
                 if after is None and any(is_protected_by(each.rollout) for each in released):
                     await self._keep_for_renamed(before)
                 for workload in released:
-                    if after is not None:
+                    if after is not None and _id(before) in workload.references:
                         await self._copy(workload, before)
                     if workload.held and not await self._keep_for(workload, before, after):
                         looked_at = None

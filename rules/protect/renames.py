@@ -63,8 +63,17 @@ def is_up(workload: Json) -> bool:
 
 def awaited(old: Json, workloads: Iterable[Json], services: Sequence[Json], now: datetime) -> Json | None:
     """The successor for whose pods those of a workload that is being deleted are to wait."""
-    new = _successor(old, workloads, services, max(created(old) + _BORN_TOGETHER, now - _SAME_APPLY))
+    new = _successor(old, workloads, services, _earliest_successor(old, now))
     return new if new and not is_up(new) and not _stands_in_the_way(old, new) else None
+
+
+def may_be_awaited(old: Json, other: Json, now: datetime) -> bool:
+    """Whether it is worth a look at the whole namespace."""
+    return _is_new(other, _earliest_successor(old, now)) and not is_up(other)
+
+
+def _earliest_successor(old: Json, now: datetime) -> datetime:
+    return max(created(old) + _BORN_TOGETHER, now - _SAME_APPLY)
 
 
 def successor_for(keeper: Json, workloads: Iterable[Json], services: Sequence[Json]) -> Json | None:

@@ -73,7 +73,7 @@ def decides_alone(marked: Json, stored: Json) -> bool:
     """Whether the Rollout that an object's label names is the only one that bears on a write to it."""
     if stored["kind"] in WORKLOAD_KINDS:
         return bool(rollouts_of(stored["kind"], name_of(stored), [marked])) and _is_in_charge(marked)
-    return bool(stored["kind"] != "PodDisruptionBudget")
+    return True
 
 
 def admit_workload(stored: Json, incoming: Json, rollouts: list[Json]) -> Admission:

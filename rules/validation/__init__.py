@@ -38,15 +38,18 @@ def references(obj: Json) -> list[ObjectRef]:
     return [ref for _, ref in references_of(routing_spec_of(obj))]
 
 
-def related_kinds(obj: Json) -> list[RelatedKind]:
-    """The kinds of which `check_spec` would like every object, as `Neighbours.related`."""
+def related_kinds(obj: Json, *, own_services: bool = True) -> list[RelatedKind]:
+    """The kinds of which `check_spec` would like every object, as `Neighbours.related`.
+
+    Without `own_services`, the caller adds those of `unprobed_workload`.
+    """
     if obj["apiVersion"] == argo.API_VERSION:
         return []
     spec = routing_spec_of(obj)
     budgets = [BUDGETS] if isinstance(spec, RolloutSpec) and evicts(spec) else []
     if isinstance(spec, RolloutSpec) and spec.routing is None:
         # Only the Services can tell whether its pods take requests.
-        return [RelatedKind("v1", "Service"), *budgets]
+        return [RelatedKind("v1", "Service"), *budgets] if own_services else budgets
     providers = providers_of(written_target(obj, spec)) if obj["apiVersion"] == API_VERSION else []
     return budgets + list(
         dict.fromkeys(kind for each in providers for kind in (*each.related, *ACCESS_POLICIES))

@@ -45,9 +45,13 @@ class Served:
         return listed(list(dict.fromkeys(_subject(route) for route, _ in self.backends.get(service, ()))))
 
     def routed_services(self, workload: Json) -> list[Json]:
-        return [
-            each for each in self.services if name_of(each) in self.backends and _leads_to(each, workload)
-        ]
+        labels = labels_of(dig(workload, "spec", "template")).items()
+        return [service for service, selector in self._routed if selector.items() <= labels]
+
+    @cached_property
+    def _routed(self) -> list[tuple[Json, dict[str, str]]]:
+        routed = (each for each in self.services if name_of(each) in self.backends)
+        return [(each, selector) for each in routed if (selector := own_selector(each))]
 
 
 def of_deletion(service: str, served: Served) -> Iterator[str]:

@@ -84,6 +84,15 @@ def further_kinds(obj: Json, objects: Mapping[Key, Json | None]) -> list[Related
     return list(dict.fromkeys(kinds))
 
 
+def unprobed_workload(obj: Json, objects: Mapping[Key, Json | None]) -> Json | None:
+    """That of a Rollout with no routes, if it is to be warned of should a Service select it."""
+    spec = routing_spec_of(obj)
+    workload = (
+        objects.get(spec.workload_ref.key) if isinstance(spec, RolloutSpec) and not spec.routing else None
+    )
+    return workload if workload and any(_check_probe((), workload)) else None
+
+
 def check_neighbours(
     obj: Json, spec: RoutingSpec, neighbours: Neighbours, *, try_steps: bool
 ) -> Iterator[Finding]:

@@ -10,7 +10,6 @@ from cluster.resources import (
     NETWORK_POLICIES,
     ROLLOUT_POLICIES,
     ROLLOUTS,
-    SERVICES,
 )
 from controller.protect.clean_up import clean_up
 from controller.protect.reconciler import Protector
@@ -20,7 +19,8 @@ from rules.protect.choice import is_served
 from tidegate.features import reload
 from tidegate.features.feature import Feature, NoSettings, Permission, Runtime, Work, may, run_all
 from tidegate.features.namespaces import expect_deletions
-from webhook.breakage import ROUTES, Breakage
+from tidegate.features.nearby import nearby
+from webhook.breakage import Breakage
 from webhook.hooks import Hook
 from webhook.lost_sources import LostSources
 from webhook.protect import label_hook
@@ -35,13 +35,13 @@ def _hooks(runtime: Runtime, _: NoSettings) -> list[Hook]:
     if reload.RELEASES not in runtime.enabled:
         return []
     api = runtime.api
-    hooks = [label_hook(api, _covers(runtime)), *Breakage(api).hooks()]
+    hooks = [label_hook(api, _covers(runtime)), *Breakage(api, nearby(runtime)).hooks()]
     if runtime.settings.observe:
         return hooks
     if reload.FEATURE.name in runtime.enabled:
         store = reload.copy_store(runtime, api)
         hooks.append(LostSources(api, store.workloads, store.options).hook())
-    return [hook for hook in (*hooks, *rename_hooks(api)) if hook.resources]
+    return [hook for hook in (*hooks, *rename_hooks(api, nearby(runtime))) if hook.resources]
 
 
 def _controller(runtime: Runtime, _: NoSettings) -> Work:
@@ -62,7 +62,7 @@ FEATURE = Feature(
         Permission(["webhook"], ROLLOUT_POLICIES.group, [ROLLOUT_POLICIES.plural], ["list"]),
         Permission(["controller"], ROLLOUTS.group, [ROLLOUTS.plural], ["list", "create", "update", "delete"]),
         *may("webhook", [NAMESPACES], "get"),
-        *may("webhook", [SERVICES, NETWORK_POLICIES, *ROUTES], "list"),
+        *may("webhook", [NETWORK_POLICIES], "list"),
         *may("webhook", [CONTROLLER_REVISIONS], "create"),
         *may("controller", [ENDPOINT_SLICES], "create", "update", "delete"),
         *may("controller", (NAMESPACES, *RIVALS), "list", "watch"),

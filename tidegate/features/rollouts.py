@@ -30,6 +30,7 @@ from scripting.library import ScriptLibrary
 from tidegate.features import pod_drain, reload, shared_routing
 from tidegate.features.feature import Feature, Permission, Runtime, Work, may
 from tidegate.features.freeze import freezes
+from tidegate.features.nearby import NEARBY_PERMISSIONS, nearby
 from tidegate.features.routes import CONTROLLER_ROUTE_PERMISSIONS, WEBHOOK_ROUTE_PERMISSIONS
 from tidegate.features.scripts import installed_kinds, library_of
 from tidegate.installation import Installation
@@ -45,7 +46,7 @@ from webhook.rollouts.hold import release_hooks
 from webhook.rollouts.pending import Pending
 from webhook.rollouts.rights import BINDINGS, ROLES, rights_hook
 from webhook.rollouts.status import actions_hook
-from webhook.rollouts.traffic import GUARDED, traffic_hooks
+from webhook.rollouts.traffic import traffic_hooks
 from webhook.rollouts.validate import KRUISE_ROLLOUTS, strategy_hooks
 from webhook.templates import seeing_stored_templates
 
@@ -70,7 +71,7 @@ STRATEGIES = Feature(
     "Refuse Rollout strategies that cannot work.",
     StrategySettings,
     hooks=lambda runtime, settings: [
-        *strategy_hooks(runtime.api, library_of(runtime), foreign=settings.foreign_rollouts),
+        *strategy_hooks(runtime.api, library_of(runtime), nearby(runtime), foreign=settings.foreign_rollouts),
         policy_hook(),
     ],
     crds=["rollout.yaml", "rolloutpolicy.yaml", shared_routing.CRD_FILE],
@@ -100,9 +101,9 @@ def _release_hooks(runtime: Runtime, _: ReleaseSettings) -> list[Hook]:
         *helm_hooks(runtime.api),
         *_config_hooks(runtime),
         *_record_hooks(runtime),
-        *traffic_hooks(runtime.api),
+        *traffic_hooks(runtime.api, nearby(runtime)),
         actions_hook(),
-        rights_hook(runtime.api),
+        rights_hook(runtime.api, nearby(runtime)),
         *([] if reload.FEATURE.name in runtime.enabled else freeze_hooks(runtime.api, namespace)),
     ]
 
@@ -163,10 +164,8 @@ RELEASES = Feature(
         reload.DRY_RUNS,
         *may("webhook", ROLES, "get"),
         *may("webhook", BINDINGS, "list"),
-        Permission(["webhook"], SERVICES.group, [SERVICES.plural], ["get"]),
-        *may("webhook", (PODS, *WORKLOAD_RESOURCES.values()), "list"),
-        *may("webhook", GUARDED, "list"),
-        *may("webhook", _OTHER_WORKLOADS, "get"),
+        *NEARBY_PERMISSIONS,
+        *may("webhook", [PODS], "list"),
         Permission(
             ["webhook"], REPLICA_SETS.group, [REPLICA_SETS.plural, CONTROLLER_REVISIONS.plural], ["list"]
         ),

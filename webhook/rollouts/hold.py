@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from cluster.api import Api
-from cluster.resources import DISRUPTION_BUDGETS, ROLLOUTS, TRAFFIC_ROUTINGS, resource_for
+from cluster.resources import DISRUPTION_BUDGETS, ROLLOUTS, TRAFFIC_ROUTINGS
 from rules.bypass import BYPASS_LABEL
 from rules.gate import GATE_LABEL
 from rules.kube.objects import Json, labels_of
@@ -19,11 +19,13 @@ from rules.release.admission import (
     admit_workload,
     decides_alone,
 )
-from rules.release.pods.budgets import SIGNATURE
+from rules.release.pods.budgets import SIGNATURE, excluded_by
 from rules.routing.target import is_shared_mark
 from rules.workloads import WORKLOAD_KINDS
 from rules.workloads.base import LEFT_PAUSED_ANNOTATION, STRATEGY_ANNOTATION
 from webhook.hooks import Hook
+from webhook.nearby import WORKLOADS as WORKLOADS
+from webhook.nearby import rollouts_marked
 from webhook.patches import patch_between
 from webhook.review import Review, Verdict
 
@@ -39,7 +41,6 @@ _REASONS = {
     "no-rollout": "no Rollout is in charge of this workload",
     "passed": "the write needs no change",
 }
-WORKLOADS = [resource_for(kind.api_version, name) for name, kind in WORKLOAD_KINDS.items()]
 MARKED = {"matchExpressions": [{"key": ROLLOUT_LABEL, "operator": "Exists"}]}
 # The API server judges these, so that clean-up and scaling go on while Tidegate is down.
 NOT_THE_ENGINE = {
@@ -113,7 +114,9 @@ async def rollouts_beside(api: Api, review: Review) -> list[Json]:
     """Read live: from a cache, a step that has just been withdrawn could be put back."""
     stored = review.old_object or {}
     mark = labels_of(stored).get(ROLLOUT_LABEL, "")
-    if is_shared_mark(mark) and stored["kind"] not in (*WORKLOAD_KINDS, DISRUPTION_BUDGETS.kind):
+    if stored["kind"] == DISRUPTION_BUDGETS.kind:
+        return await rollouts_marked(api, review.namespace, excluded_by(stored))
+    if is_shared_mark(mark) and stored["kind"] not in WORKLOAD_KINDS:
         return list(await api.list(TRAFFIC_ROUTINGS, review.namespace, optional=True))
     if (marked := await api.find(ROLLOUTS, review.namespace, mark)) and decides_alone(marked, stored):
         return [marked]

@@ -1,25 +1,27 @@
 """Tells of rights that a write takes from pods whose template is held, or may be in a moment."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from cluster.api import Api
 from cluster.errors import ClusterError, Conflict
 from cluster.resources import ROLLOUTS, resource_for
 from rules.api.status import FORMAT_VERSION, Loss, status_of
 from rules.kube import rbac
-from rules.kube.objects import Json, name_of, namespace_of
-from rules.marks import hold_of
-from rules.release.model.observed import target_of
+from rules.kube.objects import Json, labels_of, name_of, namespace_of
+from rules.marks import ROLLOUT_LABEL, hold_of, label_value
 from rules.release.status import losses
-from rules.workloads import kind_named, subject_of
-from rules.workloads.stable_template import noted_stable
+from rules.workloads import subject_of
 from webhook.hooks import Hook
+from webhook.nearby import Nearby, WorkloadSketch, rollouts_marked
 from webhook.review import Review, Verdict
 from webhook.rollouts.pending import store_status
 
+_NOTE_SECONDS, _NOTES_AT_ONCE = 3, 8
 _VERSION = "rbac.authorization.k8s.io/v1"
 ROLES = [resource_for(_VERSION, kind) for kind in ("Role", "ClusterRole")]
 BINDINGS = [resource_for(_VERSION, kind) for kind in ("RoleBinding", "ClusterRoleBinding")]
@@ -35,10 +37,16 @@ _CONDITIONS = {
 }
 
 
-def rights_hook(api: Api) -> Hook:
+class _Losing(NamedTuple):
+    rollout: Json
+    workload: Json
+    loss: Loss
+
+
+def rights_hook(api: Api, nearby: Nearby) -> Hook:
     return Hook(
         "rights",
-        partial(_judge, api),
+        partial(_judge, api, nearby),
         [*ROLES, *BINDINGS],
         mutating=False,
         operations=["UPDATE", "DELETE"],
@@ -47,31 +55,43 @@ def rights_hook(api: Api) -> Hook:
     )
 
 
-async def _judge(api: Api, review: Review) -> Verdict:
-    old, warnings, noted = review.old_object or {}, list[str](), False
+async def _judge(api: Api, nearby: Nearby, review: Review) -> Verdict:
+    old, losing = review.old_object or {}, list[_Losing]()
     # This is only ever a warning, so what cannot be read is passed over.
     with contextlib.suppress(ClusterError):
         bindings = await _bindings(api, review.namespace)
         affected = [old] if "roleRef" in old else [b for b in bindings if rbac.role_of(b) == rbac.key_of(old)]
-        accounts = {account for binding in affected for account in rbac.accounts_in(binding)}
-        for rollout, workload, account in await _released_under(api, accounts):
-            own = [each for each in (*bindings, *affected) if account in rbac.accounts_in(each)]
-            others = [*own, *await _roles(api, own)]
-            if not (rights := rbac.lost_rights(account, others, old, review.object)):
+        for account in sorted({account for binding in affected for account in rbac.accounts_in(binding)}):
+            is_under = partial(_is_released_under, account)
+            if not nearby.workloads.may_have(account.namespace, is_under):
                 continue
-            loss, noted = losses.of_rights(rbac.key_of(old), rights, datetime.now(UTC)), True
-            if hold_of(workload):
-                holds = f"Rollout {namespace_of(rollout)}/{name_of(rollout)} holds {subject_of(workload)}"
-                warnings.append(holds + losses.told([loss]))
-            if not review.dry_run:
-                await _note(api, rollout, workload, loss)
-    if not noted:
+            own = [each for each in (*bindings, *affected) if account in rbac.accounts_in(each)]
+            if rights := rbac.lost_rights(account, [*own, *await _roles(api, own)], old, review.object):
+                loss = losses.of_rights(rbac.key_of(old), rights, datetime.now(UTC))
+                workloads = await nearby.workloads.where(account.namespace, is_under)
+                by_mark = {labels_of(each)[ROLLOUT_LABEL]: each for each in workloads}
+                rollouts = await rollouts_marked(api, account.namespace, by_mark)
+                losing += (_Losing(each, by_mark[label_value(name_of(each))], loss) for each in rollouts)
+    if not losing:
         return Verdict("passed", "no pods under a Rollout lose a right")
+    if not review.dry_run:
+        await _note_all(api, losing)
+    warnings = [
+        f"Rollout {namespace_of(rollout)}/{name_of(rollout)} holds {subject_of(workload)}"
+        + losses.told([loss])
+        for rollout, workload, loss in losing
+        if hold_of(workload)
+    ]
     return Verdict("warned" if warnings else "noted", "pods under a Rollout lose rights", warnings=warnings)
 
 
+def _is_released_under(account: rbac.Account, workload: WorkloadSketch) -> bool:
+    return bool(workload.mark) and workload.account == account.name
+
+
 async def _bindings(api: Api, namespace: str) -> list[Json]:
-    return [*await api.list(BINDINGS[0], namespace), *await api.list(BINDINGS[1])]
+    local, everywhere = await asyncio.gather(api.list(BINDINGS[0], namespace), api.list(BINDINGS[1]))
+    return [*local, *everywhere]
 
 
 async def _roles(api: Api, bindings: Iterable[Json]) -> list[Json]:
@@ -80,18 +100,18 @@ async def _roles(api: Api, bindings: Iterable[Json]) -> list[Json]:
     return list(filter(None, found))
 
 
-async def _released_under(api: Api, accounts: set[rbac.Account]) -> list[tuple[Json, Json, rbac.Account]]:
-    """Each Rollout whose stable pods run under one of these, with its workload."""
-    found = []
-    for namespace in {account.namespace for account in accounts}:
-        for rollout in await api.list(ROLLOUTS, namespace, optional=True):
-            target = target_of(rollout)
-            resource = resource_for(kind_named(target.kind).api_version, target.kind)
-            if target.workload and (workload := await api.find(resource, namespace, target.workload)):
-                stable = noted_stable(workload)
-                if (account := rbac.account_of(workload | (stable.data if stable else {}))) in accounts:
-                    found.append((rollout, workload, account))
-    return found
+async def _note_all(api: Api, losing: list[_Losing]) -> None:
+    """A whole namespace may share an account. The held come first, and the write does not wait long."""
+    remaining = iter(sorted(losing, key=lambda each: not hold_of(each.workload)))
+
+    async def work() -> None:
+        for each in remaining:
+            with contextlib.suppress(ClusterError):
+                await _note(api, *each)
+
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_NOTE_SECONDS):
+            await asyncio.gather(*(work() for _ in range(_NOTES_AT_ONCE)))
 
 
 async def _note(api: Api, rollout: Json | None, workload: Json, loss: Loss) -> None:

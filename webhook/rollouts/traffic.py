@@ -1,25 +1,26 @@
 """Guards Services and routes: keeps a running release in them, and holds a change that no pod fits."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
 from cluster.api import Api
-from cluster.resources import PODS, ROLLOUTS, SERVICES, resource_for
+from cluster.resources import PODS, SERVICES, resource_for
 from rules import flux
 from rules.changes import WAITING_ANNOTATION, WAITS_LABEL, waits_for
 from rules.config.names import GUARD
 from rules.kube.objects import Json, labels_of, name_of, namespace_of
 from rules.kube.selectors import selector_text
-from rules.marks import ROLLOUT_LABEL, label_value
+from rules.marks import ROLLOUT_LABEL, label_value, pinners_of
 from rules.release.admission import Admission
-from rules.release.model.observed import target_of
 from rules.release.traffic_admission import admit_route, admit_service
 from rules.release.waiting_admission import Write, admit_change
 from rules.routing import ROUTE_KINDS
 from webhook.hooks import SYSTEM_NAMESPACES, Hook
+from webhook.nearby import Nearby, WorkloadSketch, rollouts_marked, terms_of
 from webhook.patches import patch_between
 from webhook.review import Review, Verdict
-from webhook.rollouts.hold import NOT_THE_ENGINE, WORKLOADS, rollouts_beside
+from webhook.rollouts.hold import NOT_THE_ENGINE, rollouts_beside
 from webhook.rollouts.pending import announce_change
 
 _REASONS = {
@@ -46,11 +47,11 @@ _WOULD_END_THE_WAIT = {
 }
 
 
-def traffic_hooks(api: Api) -> list[Hook]:
+def traffic_hooks(api: Api, nearby: Nearby) -> list[Hook]:
     return [
         Hook(
             "release-guard",
-            partial(_judge, api),
+            partial(_judge, api, nearby),
             GUARDED,
             mutating=True,
             operations=["UPDATE"],
@@ -75,10 +76,10 @@ async def _is_up(_: Review) -> Verdict:
     return Verdict("allowed", "the guard is there to judge the write")
 
 
-async def _judge(api: Api, review: Review) -> Verdict:
+async def _judge(api: Api, nearby: Nearby, review: Review) -> Verdict:
     stored, incoming = review.old_object or {}, review.object or {}
     write = Write(stored, incoming, review.field_manager, datetime.now(UTC))
-    admitted = await judged(api, write)
+    admitted = await judged(api, write, nearby)
     if ROLLOUT_LABEL in labels_of(stored) and not (admitted and write.is_service):
         admit = admit_service if write.is_service else admit_route
         kept = admit(stored, admitted.obj if admitted else incoming, await rollouts_beside(api, review))
@@ -109,20 +110,30 @@ async def _mark_pending(api: Api, write: Write, mark: str) -> None:
         await announce_change(api, workload, rollout)
 
 
-async def judged(api: Api, write: Write) -> Admission | None:
+async def judged(api: Api, write: Write, nearby: Nearby | None = None) -> Admission | None:
     """None for a write that changes nothing on which endpoints depend. All is read live."""
     if not write.needs_judging:
         return None
-    namespace = namespace_of(write.stored)
-    write.rollouts = await api.list(ROLLOUTS, namespace, optional=True)
-    kinds = {target_of(each).kind for each in write.rollouts}
-    for resource in (each for each in WORKLOADS if each.kind in kinds):
-        write.workloads += await api.list(resource, namespace, labels=ROLLOUT_LABEL)
-    if write.workloads:
+    namespace, workloads = namespace_of(write.stored), (nearby or Nearby(api)).workloads
+    marks = {waits_for(write.stored), *(pinners_of(write.stored) if write.is_service else ())} - {""}
+    if marks or workloads.may_have(namespace, lambda each: each.mark):
         for name in sorted(write.backends):
             write.services += filter(None, [await api.find(SERVICES, namespace, name)])
         pods = dict[str, Json]()
         for labels in {selector_text({"matchLabels": each}) for each in write.selectors}:
             pods |= {name_of(pod): pod for pod in await api.list(PODS, namespace, labels=labels)}
         write.pods = list(pods.values())
+        found = await workloads.where(namespace, _bears_on(write, marks))
+        write.workloads = [each for each in found if ROLLOUT_LABEL in labels_of(each)]
+    marks = marks.union(labels_of(each)[ROLLOUT_LABEL] for each in write.workloads)
+    write.rollouts = await rollouts_marked(api, namespace, marks)
     return admit_change(write)
+
+
+def _bears_on(write: Write, marks: set[str]) -> Callable[[WorkloadSketch], bool]:
+    """It may own one of the pods, or its next ones are selected, or its Rollout has a hand in the object."""
+    on_pods = {term for pod in write.pods for term in terms_of(labels_of(pod))}
+    selectors = set(map(terms_of, write.selectors))
+    return lambda each: (
+        each.mark in marks or on_pods.issuperset(each.selector) or each.is_selected_by(selectors)
+    )

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from cluster.api import Api
 from cluster.errors import ClusterError, NotFound
@@ -18,10 +19,12 @@ from rules.routing.base import RelatedKind
 from rules.routing.scripts.calls import Scripts
 from rules.text import counted, printable
 from rules.validation import Neighbours, argo, check_spec, kruise, references, related_kinds
-from rules.validation.neighbours import Key, further_kinds
+from rules.validation.neighbours import Key, further_kinds, unprobed_workload
+from rules.validation.order import names_before
 from rules.validation.scripts import routes_and_steps
 from scripting.library import SCRIPTS_OFF, ScriptLibrary
 from webhook.hooks import SYSTEM_NAMESPACES, Hook, namespace_term
+from webhook.nearby import Nearby
 from webhook.review import Review, Verdict
 from webhook.rollouts.hold import NOT_BYPASSED, NOT_THE_ENGINE, WORKLOADS
 
@@ -63,9 +66,11 @@ _NOT_MADE = {
 }
 
 
-def strategy_hooks(api: Api, library: ScriptLibrary = SCRIPTS_OFF, *, foreign: bool) -> list[Hook]:
+def strategy_hooks(
+    api: Api, library: ScriptLibrary = SCRIPTS_OFF, nearby: Nearby | None = None, *, foreign: bool
+) -> list[Hook]:
     async def handle(review: Review) -> Verdict:
-        return await _judge(api, library, review)
+        return await _judge(api, library, nearby or Nearby(api), review)
 
     ours = Hook(
         "rollouts",
@@ -104,20 +109,23 @@ async def _refuse_deleted(review: Review) -> Verdict:
     return Verdict("denied", "the Rollout is being deleted", denial=denial, code=400)
 
 
-async def _judge(api: Api, library: ScriptLibrary, review: Review) -> Verdict:
+async def _judge(api: Api, library: ScriptLibrary, nearby: Nearby, review: Review) -> Verdict:
     deadline = asyncio.get_running_loop().time() + _SCRIPT_SECONDS
     obj = review.object or {}
-    kinds = related_kinds(obj)
+    kinds = related_kinds(obj, own_services=False)
     objects, others, related, shared = await asyncio.gather(
         _look_up(api, review.namespace, references(obj), library.current()),
         _other_rollouts(api, review.namespace, obj),
         _related(api, review.namespace, kinds),
         _traffic_routings(api, review),
     )
-    with contextlib.suppress(TimeoutError):
+    with contextlib.suppress(ClusterError, TimeoutError):
         async with asyncio.timeout_at(deadline):
             further = [kind for kind in further_kinds(obj, objects) if kind not in kinds]
             related += await _related(api, review.namespace, further)
+            if obj["apiVersion"] != argo.API_VERSION and (workload := unprobed_workload(obj, objects)):
+                find = partial(nearby.services_of, review.namespace, [workload])
+                related += await find() or await find(unseen=True)
     neighbours = Neighbours(objects, others, related=related, traffic_routings=shared)
     if dig(obj, "spec", "policy"):
         policies = await api.list(ROLLOUT_POLICIES, optional=True)
@@ -164,12 +172,14 @@ async def _related(api: Api, namespace: str, kinds: Sequence[RelatedKind]) -> li
 
 async def _other_rollouts(api: Api, namespace: str, rollout: Json) -> list[Json]:
     """Read live: a cache would miss the first of two Rollouts in one `kubectl apply`."""
+    # Those that Tidegate made give way to any other, and count only in an order.
+    written = "" if names_before(rollout) else f"!{PROTECTS_LABEL}"
 
     async def listed(resource: Resource) -> Sequence[Json]:
         # Only a conflict with one of the same kind is an error, so only that list must be had.
         is_needed = resource.api_version == rollout["apiVersion"]
         with contextlib.suppress(NotFound if is_needed else ClusterError):
-            return await api.list(resource, namespace)
+            return await api.list(resource, namespace, labels=written)
         return []
 
     if rollout["apiVersion"] == argo.API_VERSION:
