@@ -16,6 +16,7 @@ import uvloop
 from benchmarks import (
     analysis,
     commands,
+    deploys,
     fan_out,
     harm,
     helm_upgrades,
@@ -30,6 +31,7 @@ from benchmarks import (
     soak,
     throughput,
     upgrades,
+    writes,
 )
 from benchmarks.contenders import Build, Peers
 from benchmarks.results import Row
@@ -40,6 +42,7 @@ from tidegate.terminal import print_table, say
 _Measure = Callable[..., Coroutine[None, None, list[Row]]]
 _MEASURES: dict[str, _Measure] = {
     "throughput": throughput.measure,
+    "deploys": deploys.measure,
     "latency": latency.measure,
     "pod-creation": pod_creation.measure,
     "memory": memory.measure,
@@ -53,6 +56,7 @@ _MEASURES: dict[str, _Measure] = {
     "release-abort": release_comparison.abort,
     "release-memory": release_comparison.memory,
     "protect": protect.measure,
+    "writes": writes.measure,
     "commands": commands.measure,
     "scale": scale.measure,
     "soak": soak.measure,
