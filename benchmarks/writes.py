@@ -68,6 +68,7 @@ class Trial:
             await self._api.list(kind, NAMESPACE, labels=f"app={AT_REST}") for kind in (PODS, REPLICA_SETS)
         ]
         turns = [write_cases.cases(next(self._turns), pod, replica_set) for _ in range(runs)]
+        await self._rest()
         return {
             name: median([await self._milliseconds(name, turn[name]) for turn in turns])
             for name in sorted(turns[0], key=lambda name: turns[0][name].real)

@@ -108,7 +108,8 @@ def workload_facts(workload: Json) -> WorkloadFacts | None:
         next((f"{each['kind']} {each['name']}" for each in owners), ""),
         tuple(sorted(labels_of(template).items())),
         mapping_at(workload, "spec").get("replicas", 1) <= 1,
-        any(map(_ELECTION.match, arguments)) or any(map(_ELECTION_VARIABLE.search, variables)),
+        any(map(_ELECTION.match, arguments))
+        or any(_ELECTION_VARIABLE.search(each) for each in variables if "elect" in each.lower()),
         CANARY_LABEL in labels_of(workload),
         recreates(workload),
         bool(claim_names(workload)),
