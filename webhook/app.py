@@ -99,12 +99,9 @@ async def _read_review(request: Request, hook: Hook) -> Review:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "send Content-Type: application/json")
     _refuse_beyond_limit(int(request.headers.get("content-length", 0)))
-    body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                _refuse_beyond_limit(len(body))
+            body = await _body(request.receive)
         return decode_review(body, slim=hook.slim)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "the body did not arrive", {"Connection": "close"}) from None
@@ -112,6 +109,16 @@ async def _read_review(request: Request, hook: Hook) -> Review:
         raise HTTPException(400, "the body is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise HTTPException(400, f"not an admission.k8s.io/v1 AdmissionReview: {str(error)[:200]}") from None
+
+
+async def _body(receive: Receive) -> bytes:
+    chunks, size = [], 0
+    while (message := await receive())["type"] == "http.request":
+        chunks.append(message.get("body", b""))
+        _refuse_beyond_limit(size := size + len(chunks[-1]))
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise ClientDisconnect
 
 
 def _refuse_beyond_limit(size: int) -> None:
