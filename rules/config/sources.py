@@ -59,13 +59,13 @@ def values_of(obj: Json) -> dict[str, bytes]:
 
 
 def read_source(obj: Json, options: Options) -> Source:
-    annotations = annotations_of(obj)
-    is_labelled = names.SNAPSHOT_OF in labels_of(obj)
+    annotations, labels = annotations_of(obj), labels_of(obj)
+    is_labelled = names.SNAPSHOT_OF in labels
     ignored = (
         is_labelled
         or bool(boolean(annotations.get(names.IGNORE, "")))
         or (options.reloader and annotations.get(names.RELOADER_IGNORE) == "true")
-        or not selects(options.resource_selector, labels_of(obj))
+        or not selects(options.resource_selector, labels)
     )
     digests = {sys.intern(key): hashlib.sha256(value).digest() for key, value in values_of(obj).items()}
     return Source(

@@ -71,6 +71,7 @@ class Workload(msgspec.Struct, frozen=True, gc=False):
 def read_workload(obj: Json, kind: Kind, namespace: str, intent: Intent) -> Workload:
     obj = ungated(obj)
     template, metadata, annotations = kind.template_of(obj), mapping_at(obj, "metadata"), annotations_of(obj)
+    pod_spec, labels = mapping_at(template, "spec"), labels_of(obj)
     taken = sum(len(key) + len(value.encode()) for key, value in annotations.items() if key != names.STATE)
     return Workload(
         kind=kind,
@@ -82,7 +83,7 @@ def read_workload(obj: Json, kind: Kind, namespace: str, intent: Intent) -> Work
         selector=mapping_at(obj, "spec", "selector"),
         paused=bool(dig(obj, "spec", "paused")),
         intent=intent,
-        references=references(mapping_at(template, "spec")),
+        references=references(pod_spec),
         template=fingerprint(template),
         stamp=stamp_of(obj, kind),
         state=decode_state(state_text_of(obj)),
@@ -91,10 +92,10 @@ def read_workload(obj: Json, kind: Kind, namespace: str, intent: Intent) -> Work
         caveat=caveat(obj, kind),
         refers_to=workload_ref_of(obj, kind).get("name", "") if refers_to_a_deployment(obj, kind) else "",
         history_limit=dig(obj, "spec", "revisionHistoryLimit") or 0,
-        classes=mounted_classes(mapping_at(template, "spec")),
-        mounted=mounted(mapping_at(template, "spec")) or _NONE,
-        rollout=labels_of(obj).get(names.ROLLOUT, ""),
-        held=names.HOLD in labels_of(obj),
+        classes=mounted_classes(pod_spec),
+        mounted=mounted(pod_spec) or _NONE,
+        rollout=labels.get(names.ROLLOUT, ""),
+        held=names.HOLD in labels,
     )
 
 

@@ -10,11 +10,10 @@ _Path: TypeAlias = tuple[str, ...]
 
 def added_fields(new: Json, old: Json) -> set[_Path]:
     """The fields that `old` has nowhere, if they are all that differs. The API server may yet drop them."""
-    differing = set(_differences(new, old, ()))
-    if not differing or None in differing:
+    if new == old or None in _differences(new, old, ()):
         return set()
     known = fields_of(old)
-    return fields_of(new) - known if known.isdisjoint(differing) else set()
+    return fields_of(new) - known if known.isdisjoint(_differences(new, old, ())) else set()
 
 
 def fields_of(value: Json) -> set[_Path]:

@@ -231,11 +231,7 @@ def decide(write: Write, need: NeedsSources, sources: Sources, key: HashKey) -> 
         reason += f", and so did {', '.join(found.changed)}" if found.changed else ""
     warnings = need.warnings + [not_followed_across(each, write.namespace) for each in found.not_allowed]
     # When another webhook has changed the object, we are called again, and see our own new marker.
-    is_own = write.starts_pods and (marks.stamp, marks.copies) == (
-        stamp_of(write.new, write.kind),
-        write.marker_of(write.new),
-    )
-    if earlier and not is_own:
+    if earlier and not (write.starts_pods and (marks.stamp, marks.copies) == (earlier.stamp, earlier.copies)):
         marks = restored(workload, found, key, earlier)
         is_same = earlier.content.key == key.id and marks.state and marks.state.sources == found.known
         if is_same and not (write.starts_pods or earlier.aborted):
@@ -246,8 +242,11 @@ def decide(write: Write, need: NeedsSources, sources: Sources, key: HashKey) -> 
         return not_followed(write, [*need.warnings, TOO_LARGE])
     if absent := [source for source, entry in found.current.items() if entry in (PENDING, MISSING)]:
         reason += f"; waiting for {', '.join(absent)}"
-    if write.old and decision != "restored" and not _has_own_stamp(write, found, key):
-        warnings += _stale_warning(write, marks.stamp, workload.intent)
+    stale = (
+        _stale_warning(write, marks.stamp, workload.intent) if write.old and decision != "restored" else []
+    )
+    if stale and not _has_own_stamp(write, found, key):
+        warnings += stale
     copies = write.marker_of(write.old) if marks.copies is None else marks.copies
     return Outcome(decision, reason, marks.stamp, encode_state(marks.state), copies, warnings)
 
