@@ -26,6 +26,7 @@ from rules.release.model.actions import (
 from rules.release.model.context import PASSING_ENDINGS, ROLL_TASKS, SWITCH_TASKS, Ending, Task
 from rules.release.model.field_owners import has_owners_to_restore
 from rules.release.model.observed import Observed, target_of
+from rules.routing import ROUTE_KINDS
 from rules.workloads import kind_named
 
 _NOTHING: Final[frozenset[str]] = frozenset()
@@ -59,6 +60,9 @@ def kinds_to_confirm(seen: Observed, action: SetStatus[RolloutStatus] | Write | 
             # An abort must not be overtaken.
             return everything_about_pods - {workload} | {"Rollout"}
         case SetStatus(status) if _is_ready(status.condition("Ready")) and not _was_ready(seen):
+            if status_of(seen.rollout).pending:
+                # The mark has lapsed, perhaps only because a watch lags behind the write that it was for.
+                return frozenset({workload, "Service", *(each.kind for each in ROUTE_KINDS)})
             # A pipeline must not read the last release's success as that of the template just applied.
             return _NOTHING if _is_first_of_made(seen) else frozenset({workload})
         case SetStatus(status) if _skips_steps(status) and not _skips_steps(status_of(seen.rollout)):

@@ -14,6 +14,7 @@ from rules.release.model.context import CANCEL_TASKS, STEP_TASKS, Ending, Releas
 from rules.release.model.rejection import is_rejected, note_apply
 from rules.release.status import losses
 from rules.release.status.conditions import drop_condition, set_condition
+from rules.release.traffic.waiting import has_change_to_make
 from rules.workloads import kind_of, subject_of
 
 Kind: TypeAlias = Literal["Ready", "Reconciling", "Stalled"]
@@ -104,6 +105,9 @@ def _state(context: ReleaseContext) -> tuple[Kind, str, str]:
         return "Stalled", "Disabled", f"the Rollout is disabled, and {subject} stays paused"
     if workload is None or blocker or is_held(workload) or not (context.leaving or seen.marked(workload)):
         return "Reconciling", "Pending", status.message or "Tidegate is taking the Rollout up"
+    # The engine has writes to make before it finds such a change blocked.
+    if has_change_to_make(seen):
+        return "Reconciling", *_pending([])
     pods = kind_of(workload).counts(workload)
     # Scaling is no change of template, so a Rollout that is Ready stays so while Kubernetes catches up.
     was_ready = (ready := status.condition("Ready")) is not None and ready.status == "True"

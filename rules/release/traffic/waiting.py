@@ -19,6 +19,7 @@ from rules.marks import is_held, labelled, revision_of, template_of, unpinned
 from rules.release.model.actions import Notice, Update, Wait
 from rules.release.model.context import ROLL_TASKS, ReleaseContext
 from rules.release.model.field_owners import handed_back, has_owners_to_restore, with_receipt
+from rules.release.model.observed import Observed
 from rules.release.model.stable import stable_data
 from rules.release.traffic import behind, moves
 from rules.reload.source_guard import is_guarded
@@ -87,15 +88,23 @@ def kept(context: ReleaseContext) -> Update | None:
     return None
 
 
+def has_change_to_make(seen: Observed) -> bool:
+    return bool(_waiting_services(seen)) or any(map(route_change, seen.waiting_routes))
+
+
+def _waiting_services(seen: Observed) -> list[tuple[Json, ServiceChange]]:
+    changes = ((service, moves.change_of(seen, service)) for service in seen.services)
+    return [(service, change) for service, change in changes if change and change.wanted != change.live]
+
+
 def stalled(context: ReleaseContext) -> Wait | None:
     """For a Rollout that has nothing else to do."""
     seen = context.seen
-    for service in seen.services:
-        if (change := moves.change_of(seen, service)) and change.wanted != change.live:
-            approved = behind.approved_pods(context)
-            fault = service_fault(change, approved) or "the pods that fit it are not ready"
-            left = moves.UNKNOWN_PORT_SECONDS - context.since(change.since)
-            return _blocked(service, fault, left if left > 0 and not is_held(seen.workload) else None)
+    for service, change in _waiting_services(seen):
+        approved = behind.approved_pods(context)
+        fault = service_fault(change, approved) or "the pods that fit it are not ready"
+        left = moves.UNKNOWN_PORT_SECONDS - context.since(change.since)
+        return _blocked(service, fault, left if left > 0 and not is_held(seen.workload) else None)
     for route in seen.waiting_routes:
         if (wanted := route_change(route)) and (fault := _route_fault(context, route, wanted.spec)):
             return _blocked(route, fault, None)

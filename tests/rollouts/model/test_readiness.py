@@ -3,6 +3,7 @@
 from random import Random
 
 import msgspec
+import pytest
 import yaml
 from lupa.lua51 import LuaRuntime, lua_type
 
@@ -10,7 +11,8 @@ from cluster.memory import MemoryApi, at_once
 from rules.api.status import status_of
 from rules.release import verbs
 from rules.release.status import history
-from rules.release.status.readiness import mark_pending
+from rules.release.status.readiness import APPLY_SECONDS, mark_pending, set_pending
+from rules.release.waiting_admission import Write
 from tests.rollouts import builders
 from tests.rollouts.model.kubernetes import BROKEN, clone
 from tests.rollouts.model.simulation import Simulation
@@ -19,6 +21,7 @@ from tests.rollouts.model.trial import app
 from tests.support import ROOT
 from webhook.review import Review
 from webhook.rollouts.pending import Pending
+from webhook.rollouts.traffic import judged
 
 ARGO_CD = yaml.safe_load((ROOT / "manifests/pipelines/argocd-cm.yaml").read_text())["data"]
 ACTIONS = yaml.safe_load(ARGO_CD["resource.customizations.actions.tidegate.dev_Rollout"])
@@ -148,3 +151,23 @@ def test_a_note_of_reloads_is_not_taken_for_an_apply():
     kind = {"uid": "u", "kind": {"kind": "Deployment"}, "namespace": cluster.namespace, "operation": "UPDATE"}
     at_once(Pending(MemoryApi(cluster)).admit(msgspec.convert(request | kind, Review), workload, []))
     assert cluster.status == before
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [builders.service(selector={"app": "wbe"}), builders.http_route(builders.rule(builders.backend("wbe")))],
+    ids=lambda each: each["kind"],
+)
+def test_an_engine_and_a_watch_that_outlag_the_pending_mark_pass_no_change_that_waits(typo):
+    cluster = Simulation(Random(0), builders.rollout(), *app().values())
+    cluster.run()
+    kind, before = typo["kind"], clone(cluster.get(typo["kind"]))
+    write = Write(before, before | {"spec": before["spec"] | typo["spec"]}, "tool", cluster.now)
+    cluster.store(at_once(judged(MemoryApi(cluster), write)).obj)
+    cluster.command(set_pending, cluster.now, cluster.get("Deployment"), [])
+    cluster.stale, cluster.stale_looks = {kind: {(kind, "web"): before}}, 100
+    for _ in range(8):
+        cluster.pass_time(APPLY_SECONDS)
+        cluster.run_engine()
+        assert state(cluster)[0] != "Ready"
+    assert cluster.status.condition("Stalled").reason == "ChangeWaits"
