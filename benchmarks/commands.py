@@ -48,6 +48,7 @@ _AT_REST = {
     "explain ns/default": "get deployments,services,ingresses,rollouts",
     "doctor": "get deployments,rollouts -A",
     "rollout list": "get rollouts",
+    "rollout wait --timeout 2m": "get rollouts",
     "freeze --reason test": "annotate --overwrite ns/default at={now}",
     "thaw": "annotate --overwrite ns/default at={now}",
     "bypass deploy/{app} --reason test": _PATCH,
