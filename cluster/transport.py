@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from datetime import UTC, datetime
-from functools import lru_cache, partial
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any
 from urllib.parse import urlencode
 
 import aiohttp
@@ -16,18 +16,16 @@ from yarl import URL
 
 from cluster.backoff import backoff
 from cluster.credentials import Access, Credentials
-from cluster.direct import CONNECT_SECONDS, REPLY_SECONDS, Direct, Reply
 from cluster.errors import ApiError, Unreachable, error_for
 from cluster.pool import ShrinkingPool
 
-R = TypeVar("R", aiohttp.ClientResponse, Reply)
 _THROTTLED_TRIES = 8
 _LONGEST_RETRY_AFTER = 30
 # An API server that stops takes every watch with it, however soon it is back. Fewer may be lost connections.
 _FAILURES_IN_AN_OUTAGE = 8
 # What a load balancer answers in place of an API server that is down.
 _NOT_SERVING = (502, 503)
-ORDINARY = aiohttp.ClientTimeout(total=REPLY_SECONDS, sock_connect=CONNECT_SECONDS)
+ORDINARY = aiohttp.ClientTimeout(total=65, sock_connect=10)
 # Compression costs both sides more than it saves inside a cluster.
 _HEADERS = {"User-Agent": "tidegate", "Accept-Encoding": "identity"}
 _REQUESTS = Counter(
@@ -40,7 +38,6 @@ _RESOURCE_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([
 class Transport:
     def __init__(self, credentials: Credentials, access: Access) -> None:
         self.credentials, self._host = credentials, access.host
-        self._direct = Direct.reaching(access, _HEADERS)
         self._outage_end: datetime | None = None
         self._failures_in_a_row = 0
         self._no_answer: tuple[type[Exception], ...] = (aiohttp.ClientError, OSError)
@@ -75,8 +72,6 @@ class Transport:
         return datetime.now(UTC) if self.is_down else self._outage_end
 
     async def aclose(self) -> None:
-        if self._direct:
-            self._direct.close()
         await self._session.close()
         await self._watch_session.close()
 
@@ -90,11 +85,11 @@ class Transport:
         accept: str = "application/json",
     ) -> bytes:
         """The body of a successful response."""
-        if not self._direct:
-            async with self.open(method, path, query, body, content_type, accept=accept) as response:
-                return await response.read()
-        send = partial(self._direct.request, method, {"Content-Type": content_type, "Accept": accept}, body)
-        return (await self._accepted(method, path, query, send)).body
+        response = await self._accepted(method, path, query, body, content_type, ORDINARY, accept)
+        try:
+            return await response.read()
+        except self._no_answer as error:
+            raise self._unreachable(error) from error
 
     @contextlib.asynccontextmanager
     async def open(
@@ -108,35 +103,39 @@ class Transport:
         accept: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, for its headers or as a stream."""
-
-        def send(access: Access, target: str) -> Awaitable[aiohttp.ClientResponse]:
-            return (self._watch_session if "watch" in query else self._session).request(
-                method,
-                URL(access.host + target, encoded=True),
-                data=body,
-                headers=[("Content-Type", content_type), ("Accept", accept), *access.headers],
-                ssl=access.tls,
-                server_hostname=access.server_name,
-                timeout=timeout,
-                allow_redirects=False,
-            )
-
-        try:
-            async with await self._accepted(method, path, query, send) as response:
+        async with await self._accepted(method, path, query, body, content_type, timeout, accept) as response:
+            try:
                 yield response
-        except self._no_answer as error:
-            raise self._unreachable(error) from error
+            except self._no_answer as error:
+                raise self._unreachable(error) from error
 
     async def _accepted(
-        self, method: str, path: str, query: Mapping[str, object], send: Callable[[Access, str], Awaitable[R]]
-    ) -> R:
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object],
+        body: bytes | None,
+        content_type: str,
+        timeout: aiohttp.ClientTimeout,
+        accept: str,
+    ) -> aiohttp.ClientResponse:
         """Only 401 and 429 are retried here: both mean that nothing was done."""
         given = {name: value for name, value in query.items() if value not in ("", None)}
         target, attempt = f"{path}?{urlencode(given)}" if given else path, 0
+        session = self._watch_session if "watch" in given else self._session
         while True:
             access, attempt = await self.credentials.current(), attempt + 1
             try:
-                response = await send(access, target)
+                response = await session.request(
+                    method,
+                    URL(access.host + target, encoded=True),
+                    data=body,
+                    headers=[("Content-Type", content_type), ("Accept", accept), *access.headers],
+                    ssl=access.tls,
+                    server_hostname=access.server_name,
+                    timeout=timeout,
+                    allow_redirects=False,
+                )
                 _counter(method, path, "watch" in given, response.status).inc()
                 self._note(answered=response.status not in _NOT_SERVING)
                 if response.status < 300:
