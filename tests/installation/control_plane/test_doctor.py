@@ -143,6 +143,7 @@ def test_what_the_user_may_not_check_is_not_called_healthy(cluster, halves):
         "changes",
         "routers",
         "analysis",
+        "argocd",
     }
     assert all("forbidden" in text for text in failed.values())
 
