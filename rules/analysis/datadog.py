@@ -27,6 +27,9 @@ _METRIC: Final = re.compile(
     r"(?: ?by ?\{[^{}]*\}| ?\.\w+\([^()]*\))*"
 )
 _TERM: Final = re.compile(r"\bquery\d+\b")
+# An innermost pair of brackets, with its function if it has one.
+_CALL: Final = re.compile(r"(?<!\w)(\w*) ?\(([^()]*)\)")
+_DEFAULTS: Final = ("default_zero", "default")
 # No Kubernetes name has an underscore.
 _NOTHING: Final = "no_such_name"
 
@@ -64,7 +67,11 @@ class Query:
 
     @property
     def is_zero_without_data(self) -> bool:
-        return not _TERM.search(re.sub(r"default_zero\( ?query\d+ ?\)", "", self.formula))
+        """Whether every metric has a default, be it that of a whole expression around it."""
+        formula, count = self.formula, 1
+        while count:
+            formula, count = _CALL.subn(lambda call: " " if call[1] in _DEFAULTS else f" {call[2]} ", formula)
+        return not _TERM.search(formula)
 
     @property
     def rollup(self) -> int:

@@ -158,7 +158,7 @@ def _check_datadog(spec: RolloutSpec, path: Path, asked: Datadog) -> Iterator[Fi
         yield error(path, text, f"has a rollup of {query.rollup}s; give a window that is at least as long")
     elif query.is_zero_without_data:
         cure = "divide by a metric with no default_zero, such as all requests"
-        yield warning(path, None, f"gives 0 even if its tags match nothing; {cure}")
+        yield error(path, None, f"has a value even if its tags match nothing; {cure}")
 
 
 def _check_placeholders(spec: RolloutSpec, path: Path, query: str) -> Iterator[Finding]:

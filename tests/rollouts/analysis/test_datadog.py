@@ -22,6 +22,7 @@ from tidegate.settings import read_settings
 
 ERRORS, HITS = (f"sum:{name}{{pod_name IN (${{pods}})}}.as_count()" for name in ("errors", "hits"))
 RATIO = f"{ERRORS} / {HITS}"
+NO_DATA_NEEDED = "has a value even if its tags match nothing"
 ZERO = START.timestamp()
 
 
@@ -241,7 +242,10 @@ def test_names_stay_names_and_no_pods_select_nothing():
         (check_of("avg:a{x:${target}}"), "is not a placeholder"),
         (check_of("avg:a{*}.rollup(sum, 300)"), "rollup of 300s"),
         (check_of("a" * 4001), "over 4000 characters"),
-        (check_of(f"default_zero({ERRORS})"), "gives 0 even if its tags match nothing"),
+        (check_of(f"default_zero({ERRORS})"), NO_DATA_NEEDED),
+        (check_of(f"100 * default_zero({RATIO})"), NO_DATA_NEEDED),
+        (check_of(f"default_zero (abs(({ERRORS}))) + default({HITS}, 1)"), NO_DATA_NEEDED),
+        (check_of(f"abs((default_zero({ERRORS})) / (1 + {HITS}))"), ""),
         (check_of(window="0s"), "is not from 1s to 24h"),
         (check_of(delay="soon"), "is not from 0s to 24h"),
         (check_of(aggregator="median"), "is not an aggregator"),
@@ -251,6 +255,11 @@ def test_names_stay_names_and_no_pods_select_nothing():
 def test_what_could_give_no_sound_verdict_is_found_at_apply_time(check, expected):
     findings = [str(one) for one in check_analysis(spec_of(checked(check)))]
     assert len(findings) == bool(expected) and all(expected in one for one in findings)
+
+
+def test_a_query_that_would_pass_with_no_data_is_refused():
+    [finding] = check_analysis(spec_of(checked(check_of(f"default_zero({RATIO})"))))
+    assert finding.severity == "error"
 
 
 def test_a_check_of_the_wrong_source_is_warned_of():

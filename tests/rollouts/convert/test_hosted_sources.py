@@ -55,7 +55,12 @@ def test_a_condition_on_groups_is_kept_only_if_it_bounds_them_all(success, failu
 
 @pytest.mark.parametrize(
     "datadog",
-    [{}, {"queries": {"a": "avg:a{*}", "b": "avg:b{*}"}}, {"query": "avg:a{rollouts_pod_template_hash:a}"}],
+    [
+        {},
+        {"queries": {"a": "avg:a{*}", "b": "avg:b{*}"}},
+        {"query": "avg:a{rollouts_pod_template_hash:a}"},
+        {"query": "default_zero(avg:a{*})"},
+    ],
 )
 def test_what_cannot_be_asked_leaves_its_step_to_a_person(datadog):
     result = with_metric(provider={"datadog": datadog})
