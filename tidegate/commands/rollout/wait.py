@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from cluster.api import Api
+from cluster.errors import ApiError, Unreachable
 from cluster.resources import ROLLOUTS
 from rules.kube.objects import name_of
 from rules.release.helm import helm_release_of, standing
@@ -41,7 +42,7 @@ def wait(
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds or None):
                 while True:
-                    before, shown = shown, await _standings(api, namespace, helm_release)
+                    before, shown = shown, await _standings(api, namespace, helm_release, shown)
                     for name, (kind, why) in shown.items():
                         if before.get(name) != (kind, why):
                             say(printable(f"Rollout {name}: {kind}, {why}"))
@@ -65,8 +66,16 @@ def wait(
     run(follow, namespace, kubeconfig, context)
 
 
-async def _standings(api: Api, namespace: str, helm_release: str) -> dict[str, tuple[str, str]]:
-    rollouts = await api.list(ROLLOUTS, namespace, optional=True)
+async def _standings(
+    api: Api, namespace: str, helm_release: str, last: dict[str, tuple[str, str]]
+) -> dict[str, tuple[str, str]]:
+    """The `last` ones during an outage: if Helm's hook failed for that, a good release would be aborted."""
+    try:
+        rollouts = await api.list(ROLLOUTS, namespace, optional=True)
+    except (Unreachable, ApiError) as error:
+        if not last or (isinstance(error, ApiError) and error.code < 500 and error.code != 429):
+            raise
+        return last
     return {name_of(each): standing(each) for each in rollouts if helm_release in ("", helm_release_of(each))}
 
 
