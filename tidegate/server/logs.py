@@ -13,7 +13,11 @@ class _Forward(logging.Handler):
     """Libraries' warnings, in the same form as ours."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        structlog.get_logger().warning(record.getMessage(), logger=record.name, exc_info=record.exc_info)
+        details: dict[str, object] = {"exc_info": record.exc_info}
+        # AWS's SDK quotes a reply that it cannot parse, and a reply of STS holds keys.
+        if record.name.startswith("botocore") and record.exc_info:
+            details = {"error": type(record.exc_info[1]).__name__}
+        structlog.get_logger().warning(record.getMessage(), logger=record.name, **details)
 
 
 def configure_logs(level: str, *, to_stderr: bool = False) -> None:
