@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rules.api.status import Phase, RolloutStatus, status_of
 from rules.kube.objects import Json, labels_of, name_of, namespace_of
-from rules.release.model.context import Ending
+from rules.release.model.context import FAILURES, Ending
 from rules.release.model.observed import target_of
 
 
@@ -45,7 +45,8 @@ def _state(status: RolloutStatus) -> State:
     reason = ready.reason if ready else ""
     if reason == Ending.BYPASSED:
         return State.BYPASSED
-    if reason in (Ending.DEADLINE, Ending.ANALYSIS_FAILED) or (status.release and status.release.halt):
+    # The partner's own failure is the one to alert on.
+    if (reason in FAILURES and reason != Ending.PARTNER_FAILED) or (status.release and status.release.halt):
         return State.FAILED
     if status.blocker:
         return State.BLOCKED

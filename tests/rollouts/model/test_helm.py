@@ -6,6 +6,7 @@ from rules.release import helm, verbs
 from rules.release.model.context import STEP_TASKS
 from rules.release.status.history import note_applier
 from rules.release.status.readiness import set_pending
+from rules.views.gauge import series_of
 from tests.rollouts.model.app import APPROVAL, App, Part
 from tests.rollouts.model.kubernetes import clone
 
@@ -65,6 +66,11 @@ def test_a_group_is_aborted_and_comes_back_whole_with_the_next_upgrade():
     Upgrade(app)
     app.run()
     assert [(each.images, each.status.failed_upgrade) for each in app] == [({"web:2"}, None)] * 2
+
+
+def test_the_team_is_alerted_as_of_any_release_that_no_person_ended():
+    timed_out(web := Part("web"))
+    assert series_of(web.get("Rollout"), None, None, "team").state == "Failed"
 
 
 def test_the_next_upgrade_starts_no_pod_of_a_template_that_it_replaces():
