@@ -6,6 +6,7 @@ from rules.config.references import mounted, references
 from rules.config.snapshots.marker import Copy, copies_in
 from rules.config.snapshots.pods import marker_for
 from rules.config.workload import Workload
+from rules.kube.containers import main_containers
 from rules.kube.objects import Json, dig, is_ready, mapping_at, mappings_at, name_of
 from rules.text import counted, listed
 
@@ -34,7 +35,7 @@ def exposure(workload: Workload, pods: Sequence[Json]) -> str:
         (name_of(pod), copy.source)
         for pod in pods
         for copy in missed_by(pod, workload)
-        if copy.source in _updated_in_place(mapping_at(pod, "spec"))
+        if copy.source in _updated_in_place(pod)
     }
     if not exposed:
         return ""
@@ -45,11 +46,9 @@ def exposure(workload: Workload, pods: Sequence[Json]) -> str:
     )
 
 
-def _updated_in_place(pod_spec: Json) -> frozenset[str]:
-    mounts = (
-        each for one in mappings_at(pod_spec, "containers") for each in mappings_at(one, "volumeMounts")
-    )
+def _updated_in_place(pod: Json) -> frozenset[str]:
+    mounts = (each for one in main_containers(pod) for each in mappings_at(one, "volumeMounts"))
     whole = {each.get("name") for each in mounts if not (each.get("subPath") or each.get("subPathExpr"))}
     return mounted(
-        {"volumes": [each for each in mappings_at(pod_spec, "volumes") if each.get("name") in whole]}
+        {"volumes": [each for each in mappings_at(pod, "spec", "volumes") if each.get("name") in whole]}
     )

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from rules.kube.containers import main_containers
 from rules.kube.objects import Json, annotations_of, dig, mappings_at
 
 # On a Rollout, "false" turns draining off.
@@ -23,7 +24,7 @@ def needs_drain(pod: Json) -> bool:
 
 def without_pre_stop(pod: Json) -> list[Json]:
     """Sidecars among the init containers are stopped only after these."""
-    return [each for each in mappings_at(pod, "spec", "containers") if not dig(each, "lifecycle", "preStop")]
+    return [each for each in main_containers(pod) if not dig(each, "lifecycle", "preStop")]
 
 
 def stops_at_once(pod: Json) -> bool:
