@@ -4,11 +4,14 @@ import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from rules.config.names import COPIES
 from rules.config.references import Use, references
 from rules.config.snapshots.dependents import template_in
 from rules.config.snapshots.marker import Copy, copies_in, marker_text
+from rules.config.snapshots.pods import marker_for
 from rules.config.sources import SECRET, values_of
-from rules.kube.objects import Json, annotations_of, dig, is_owned_by, mapping_at
+from rules.config.workload import Workload
+from rules.kube.objects import Json, annotations_of, dig, is_owned_by, mapping_at, with_entries
 
 NUMBER = "deployment.kubernetes.io/revision"
 
@@ -42,6 +45,12 @@ def numbered_templates(workload: Json, kept: Iterable[Json]) -> dict[int, Json]:
         for position, each in enumerate(own, 1)
     }
     return dict(sorted(numbered.items()))
+
+
+def marked(template: Json, workload: Workload) -> Json:
+    """With the marker that its pods get. Under a Rollout, no template bears it."""
+    marker = marker_for(template, workload)
+    return with_entries(template, "annotations", {COPIES: marker}) if marker else template
 
 
 def last_with_other_config(templates: dict[int, Json], than: Json) -> int | None:

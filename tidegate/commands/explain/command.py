@@ -61,7 +61,7 @@ def explain(
         else:
             workload = await find_workload(api, kind, where, name, own_namespace)
             if diff:
-                await explain_diff(api, kind, workload, start, end, output)
+                await explain_diff(api, kind, workload, start, end, own_namespace, output)
             else:
                 await explain_workload(api, kind, workload, own_namespace, output)
 

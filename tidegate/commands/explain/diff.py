@@ -15,12 +15,14 @@ from rules.config.snapshots.revisions import (
     copies_of,
     diff_of,
     last_with_other_config,
+    marked,
     numbered_templates,
     values_in_use,
 )
 from rules.kube.objects import Json, mapping_at, name_of, namespace_of
 from tidegate.commands.options import Format, print_as
 from tidegate.errors import Failure
+from tidegate.reports.workload import published_options, read_as_workload
 from tidegate.terminal import say
 
 TEMPLATE, LIVE = "template", "live"
@@ -49,10 +51,15 @@ class _Side:
         return copies_of(self.template or {})
 
 
-async def explain_diff(api: Api, kind: Kind, obj: Json, start: str, end: str, output: Format) -> None:
-    namespace, template = namespace_of(obj), kind.template_of(obj)
+async def explain_diff(
+    api: Api, kind: Kind, obj: Json, start: str, end: str, own_namespace: str, output: Format
+) -> None:
+    options, _ = await published_options(api, own_namespace)
+    workload = read_as_workload(obj, kind, options)
+    namespace, template = namespace_of(obj), marked(kind.template_of(obj), workload)
     subject = f"{kind.name} {namespace}/{name_of(obj)}"
-    templates = numbered_templates(obj, await api.list(_KEPT[kind], namespace) if kind in _KEPT else [])
+    kept = await api.list(_KEPT[kind], namespace) if kind in _KEPT else []
+    templates = {number: marked(each, workload) for number, each in numbered_templates(obj, kept).items()}
     sides = {str(number): each for number, each in templates.items()} | {TEMPLATE: template, LIVE: None}
     for flag, name in ("--from", start), ("--to", end):
         if name and name not in sides:
