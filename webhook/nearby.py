@@ -132,7 +132,9 @@ class Nearby:
 async def rollouts_marked(api: Api, namespace: str, marks: Iterable[str]) -> list[Json]:
     """The Rollouts that these labels stand for, read live."""
     wanted = set(filter(None, marks))
-    if len(wanted) > _MOST_READS or any(map(may_be_shortened, wanted)):
-        rollouts = await api.list(ROLLOUTS, namespace, optional=True)
-        return [each for each in rollouts if label_value(name_of(each)) in wanted]
-    return [found for mark in sorted(wanted) if (found := await api.find(ROLLOUTS, namespace, mark))]
+    if len(wanted) <= _MOST_READS:
+        found = [each for mark in sorted(wanted) if (each := await api.find(ROLLOUTS, namespace, mark))]
+        if not any(map(may_be_shortened, wanted.difference(map(name_of, found)))):
+            return found
+    rollouts = await api.list(ROLLOUTS, namespace, optional=True)
+    return [each for each in rollouts if label_value(name_of(each)) in wanted]

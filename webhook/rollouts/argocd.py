@@ -3,9 +3,11 @@
 It amends Argo CD's own write. The right to write Applications would be the right to deploy anything.
 """
 
+import contextlib
 from functools import partial
 
 from cluster.api import Api
+from cluster.errors import Forbidden
 from cluster.resources import ROLLOUTS, Resource
 from rules.argocd import NOTE, outdated_waits, seen_through, terminating
 from rules.kube.objects import Json, labels_of
@@ -61,5 +63,8 @@ async def _rollout_of(api: Api, task: Json) -> str:
     if kind == (ROLLOUTS.group, ROLLOUTS.kind):
         return str(name)
     resource = next((each for each in WORKLOADS if (each.group, each.kind) == kind), None)
-    workload = await api.find(resource, str(namespace), str(name)) if resource and namespace else None
-    return labels_of(workload).get(ROLLOUT_LABEL, "")
+    if resource and namespace:
+        # An Application may also deploy to a namespace that Tidegate does not serve.
+        with contextlib.suppress(Forbidden):
+            return labels_of(await api.find(resource, str(namespace), str(name))).get(ROLLOUT_LABEL, "")
+    return ""

@@ -13,7 +13,7 @@ from certs.hash_key import KeyKeeper
 from cluster.api import Api
 from cluster.conditions import store_conditions
 from cluster.errors import ClusterError, Conflict
-from cluster.resources import CONFIG_MAPS, ROLLOUTS, SECRETS, resource_for
+from cluster.resources import CONFIG_MAPS, SECRETS, resource_for
 from rules import argocd, flux
 from rules.api.status import FORMAT_VERSION, status_of
 from rules.config.names import SNAPSHOT_OF
@@ -26,6 +26,7 @@ from rules.release.status.mirror import mirrored
 from rules.release.status.readiness import is_announced, set_pending
 from rules.reload.source_guard import awaiting
 from webhook.hooks import Hook
+from webhook.nearby import rollouts_marked
 from webhook.reload_scope import covered_namespaces
 from webhook.review import UNRELATED, Review, Verdict
 from webhook.rollouts.pending import store_status
@@ -89,11 +90,11 @@ async def announce_config(api: Api, workload: Workload) -> None:
 
 async def _announce(api: Api, workload: Workload) -> None:
     resource = resource_for(workload.kind.api_version, workload.kind.name)
-    rollout, found = await asyncio.gather(
-        api.find(ROLLOUTS, workload.namespace, workload.rollout),
+    rollouts, found = await asyncio.gather(
+        rollouts_marked(api, workload.namespace, [workload.rollout]),
         api.list(resource, workload.namespace, fields=f"metadata.name={workload.name}"),
     )
-    if not (rollout and found) or is_deleted(rollout):
+    if not (rollouts and found) or is_deleted(rollout := rollouts[0]):
         return
     status, now = status_of(rollout), datetime.now(UTC)
     if status.format_version > FORMAT_VERSION:

@@ -90,10 +90,11 @@ class HelmRecords:
             for each in await self.api.list(resource, namespace_of(secret), labels=WAITS_LABEL, optional=True)
         ]
         record = await asyncio.to_thread(read_record, secret) if leaving or waiting else Record()
+        deadline = time.monotonic() + _DELETION_SECONDS
         for rollout in leaving:
             # Helm would adopt it, find nothing to patch, and leave the workload with no Rollout.
             is_wanted = await asyncio.to_thread(record.find, ROLLOUTS.kind, name_of(rollout))
-            if is_wanted and not await self._goes(rollout):
+            if is_wanted and not await self._goes(rollout, deadline):
                 denial = f"Rollout {name_of(rollout)} is being deleted; run Helm again once it has gone"
                 return Verdict("denied", "the chart would lose its Rollout", denial=denial, code=403)
         reverted = [each for each in waiting if await asyncio.to_thread(helm.is_reverted, each, record)]
@@ -158,8 +159,7 @@ class HelmRecords:
         resource = resource_for(kind_named(target.kind).api_version, target.kind)
         return await self.api.find(resource, namespace_of(rollout), target.workload)
 
-    async def _goes(self, rollout: Json) -> bool:
-        deadline = time.monotonic() + _DELETION_SECONDS
+    async def _goes(self, rollout: Json, deadline: float) -> bool:
         while await self.api.find(ROLLOUTS, namespace_of(rollout), name_of(rollout)):
             if time.monotonic() > deadline:
                 return False
