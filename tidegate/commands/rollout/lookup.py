@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from cluster.api import Api
-from cluster.errors import ApiError
+from cluster.errors import ApiError, ClusterError, Unreachable
 from cluster.resources import OWN_SUBJECT_REVIEWS, ROLLOUTS
 from controller.rollouts.naming import rollouts_naming
 from rules.config.kinds import kind_called
@@ -32,6 +32,13 @@ async def find_rollout(api: Api, namespace: str, name: str) -> Json:
         f"there is no Rollout {printable(name)} in namespace {printable(namespace)}; "
         "give the Rollout's own name or a workload such as deploy/web, "
         "or list them with: tidegate rollout list --all-namespaces"
+    )
+
+
+def is_outage(error: ClusterError) -> bool:
+    """A command that waits outlasts these: if Helm's hook failed for one, a good release would be aborted."""
+    return isinstance(error, Unreachable) or (
+        isinstance(error, ApiError) and error.code in (429, *range(500, 600))
     )
 
 

@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from cluster.api import Api
-from cluster.errors import ApiError, Forbidden
+from cluster.errors import ApiError, ClusterError, Forbidden
 from cluster.resources import ROLLOUTS
 from controller.rollouts.observe import records_of
 from controller.rollouts.workloads import WORKLOAD_RESOURCES, find_workload
@@ -29,7 +29,7 @@ from rules.views.listing import listing_of
 from rules.views.summary import Summary, summarise
 from rules.views.watching import Watch
 from tidegate.commands.options import Context, Format, Kubeconfig, Namespace, Output, RolloutName, print_as
-from tidegate.commands.rollout.lookup import find_rollout, run, seconds_of
+from tidegate.commands.rollout.lookup import find_rollout, is_outage, run, seconds_of
 from tidegate.errors import Failure
 from tidegate.reports.snapshot import cure_of_exposure, exposure_of
 from tidegate.reports.workload import read_as_workload
@@ -99,13 +99,23 @@ def _display(output: Format, *, watch: bool) -> Iterator[Callable[[Summary], Non
 
 
 async def _looks(api: Api, namespace: str, name: str) -> AsyncIterator[tuple[Json, Json | None]]:
+    yield await _look(api, namespace, name)
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        try:
+            yield await _look(api, namespace, name)
+        except ClusterError as error:
+            if not is_outage(error):
+                raise
+
+
+async def _look(api: Api, namespace: str, name: str) -> tuple[Json, Json | None]:
     while True:
         # The Deployment is read between two equal reads of the Rollout, so that the two tell one story.
         rollout = await find_rollout(api, namespace, name)
         deployment = await find_workload(api, rollout)
         if await api.find(ROLLOUTS, namespace, name_of(rollout)) == rollout:
-            yield rollout, deployment
-            await asyncio.sleep(_POLL_SECONDS)
+            return rollout, deployment
 
 
 async def _tell_of_exposure(api: Api, obj: Json) -> None:

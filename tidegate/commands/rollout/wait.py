@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from cluster.api import Api
-from cluster.errors import ApiError, Unreachable
+from cluster.errors import ClusterError
 from cluster.resources import ROLLOUTS
 from rules.kube.objects import name_of
 from rules.release.helm import helm_release_of, standing
 from rules.text import listed, printable
 from tidegate.commands.options import Context, Kubeconfig, Namespace
-from tidegate.commands.rollout.lookup import run, seconds_of
+from tidegate.commands.rollout.lookup import is_outage, run, seconds_of
 from tidegate.errors import Failure
 from tidegate.terminal import say
 
@@ -69,11 +69,11 @@ def wait(
 async def _standings(
     api: Api, namespace: str, helm_release: str, last: dict[str, tuple[str, str]]
 ) -> dict[str, tuple[str, str]]:
-    """The `last` ones during an outage: if Helm's hook failed for that, a good release would be aborted."""
+    """The `last` ones during an outage."""
     try:
         rollouts = await api.list(ROLLOUTS, namespace, optional=True)
-    except (Unreachable, ApiError) as error:
-        if not last or (isinstance(error, ApiError) and error.code < 500 and error.code != 429):
+    except ClusterError as error:
+        if not (last and is_outage(error)):
             raise
         return last
     return {name_of(each): standing(each) for each in rollouts if helm_release in ("", helm_release_of(each))}
