@@ -14,6 +14,11 @@ _STATE: Final = ("status", "operationState")
 _THIS_CLUSTER: Final = {("server", "https://kubernetes.default.svc"), ("name", "in-cluster")}
 
 
+def is_its_account(user: str) -> bool:
+    """Its manifests, its chart and `argocd cluster add` all put the word in the account's name."""
+    return user.startswith("system:serviceaccount:") and "argocd" in user.rpartition(":")[2]
+
+
 def outdated_waits(application: Json) -> list[Json]:
     """The objects that a sync waits for or has failed on, if a newer one would change what it has applied."""
     state, policy = mapping_at(application, *_STATE), dig(application, "spec", "syncPolicy", "automated")

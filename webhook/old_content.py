@@ -24,7 +24,7 @@ log = structlog.get_logger()
 class Keeper(Protocol):
     def concerns(self, before: Json, after: Json | None) -> bool: ...
 
-    async def keep(self, before: Json, after: Json | None) -> None: ...
+    async def keep(self, before: Json, after: Json | None, user: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ class OldContent:
             return UNRELATED
         if len(self._keeping) >= _MOST_AT_ONCE:
             return Verdict("passed", "too many objects are changing at once")
-        task = asyncio.create_task(self._keep(before, after))
+        task = asyncio.create_task(self._keep(before, after, review.user_info.username))
         self._keeping.add(task)
         task.add_done_callback(self._keeping.discard)
         return Verdict("noted", "its old content is kept if a stable revision needs it")
 
-    async def _keep(self, before: Json, after: Json | None) -> None:
+    async def _keep(self, before: Json, after: Json | None, user: str) -> None:
         try:
-            await self.keeper.keep(before, after)
+            await self.keeper.keep(before, after, user)
         except ClusterError as error:
             log.warning("old content not kept", kind=before["kind"], name=name_of(before), error=str(error))

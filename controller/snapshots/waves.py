@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from controller.snapshots.pruning import RESOURCES, Keeper
 from controller.snapshots.reconciler import APPLY_SECONDS
 from rules import argocd
-from rules.kube.objects import Json, mappings_at, name_of, namespace_of, uid_of
+from rules.kube.objects import Json, name_of, namespace_of, uid_of
 
 _SYNC_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class KeeperAcrossWaves:
-    """Holds the content of a deleted object of Argo CD's for as long as a template has yet to drop it."""
+    """Holds the content of what Argo CD has deleted, for as long as a template has yet to drop it."""
 
     keeper: Keeper
     poll_seconds: float = APPLY_SECONDS / 5
@@ -21,9 +21,9 @@ class KeeperAcrossWaves:
     def concerns(self, before: Json, after: Json | None) -> bool:
         return self.keeper.concerns(before, after)
 
-    async def keep(self, before: Json, after: Json | None) -> None:
-        managers = {each.get("manager") for each in mappings_at(before, "metadata", "managedFields")}
-        later = [self._follow(before)] if after is None and argocd.FIELD_MANAGER in managers else []
+    async def keep(self, before: Json, after: Json | None, user: str) -> None:
+        # A person who deletes a Secret means to revoke it, whoever had applied it.
+        later = [self._follow(before)] if after is None and argocd.is_its_account(user) else []
         await asyncio.gather(self.keeper.keep(before, after), *later)
 
     async def _follow(self, deleted: Json) -> None:

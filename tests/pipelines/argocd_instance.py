@@ -11,6 +11,7 @@ from collections import defaultdict
 from rules.kube.objects import dig, mappings_at, name_of
 from tests.pipelines.app import App, as_folder, recipe
 from tests.rollouts import builders
+from tests.server.steps import account
 from tests.support import eventually
 from tidegate.sandbox.control_plane import answers
 from tidegate.sandbox.process import Process, free_port
@@ -62,8 +63,9 @@ def argo_cd(plane, program, source, redis, recipe_file):
     _install(plane, WITH_RECIPE, {})
     _install(plane, BARE, _BY_LABEL)
     plane.kubectl.within(WITH_RECIPE)("patch", "configmap", "argocd-cm", f"--patch-file={recipe_file}")
+    token = account(plane, "argocd-application-controller")
     environment = {
-        "KUBECONFIG": str(plane.kubeconfig),
+        "KUBECONFIG": str(plane.write_kubeconfig("argocd", {"token": token})),
         # The repo server runs git-verify-wrapper.sh on every commit.
         "PATH": f"{os.environ['PATH']}:{source / 'hack'}",
         "HOME": str(folder),

@@ -7,17 +7,20 @@ import pytest
 
 from controller.snapshots.waves import KeeperAcrossWaves
 
+ARGO_CD = "system:serviceaccount:argocd:argocd-application-controller"
+
 
 @pytest.mark.parametrize(
-    ("manager", "made_again", "times"),
+    ("user", "made_again", "times"),
     [
-        ("argocd-controller", None, 2),
-        ("argocd-controller", {"metadata": {"uid": "new"}}, 1),
-        ("helm", None, 1),
+        (ARGO_CD, None, 2),
+        (ARGO_CD, {"metadata": {"uid": "new"}}, 1),
+        ("system:serviceaccount:argocd:default", None, 1),
+        ("ada", None, 1),
     ],
 )
-def test_the_keeper_looks_again_when_a_template_drops_what_argo_cd_pruned(manager, made_again, times):
-    metadata = {"name": "web", "uid": "old", "managedFields": [{"manager": manager}]}
+def test_the_keeper_looks_again_when_a_template_drops_what_argo_cd_pruned(user, made_again, times):
+    metadata = {"name": "web", "uid": "old", "managedFields": [{"manager": "argocd-controller"}]}
     naming = iter([[SimpleNamespace(uid="a", references={"configmap/web": None})]] * 20)
     kept = []
 
@@ -31,5 +34,7 @@ def test_the_keeper_looks_again_when_a_template_drops_what_argo_cd_pruned(manage
     keeper = SimpleNamespace(
         keep=keep, store=SimpleNamespace(workloads=workloads, api=SimpleNamespace(find=find))
     )
-    asyncio.run(KeeperAcrossWaves(keeper, 0.001).keep({"kind": "ConfigMap", "metadata": metadata}, None))
+    asyncio.run(
+        KeeperAcrossWaves(keeper, 0.001).keep({"kind": "ConfigMap", "metadata": metadata}, None, user)
+    )
     assert len(kept) == times
