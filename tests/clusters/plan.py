@@ -18,7 +18,7 @@ class Needs:
     @property
     def kind(self):
         if self.early:
-            return "early"
+            return f"{self.cluster} early"
         return f"{self.cluster} alone" if self.alone else self.cluster
 
     @property
@@ -28,14 +28,14 @@ class Needs:
 
 
 # A single process takes the tests in this order, so it is done with one cluster before it starts the next.
-KINDS = ("early", "none", "plane", "plane alone", "own", "lab", "lab alone")
+KINDS = ("none early", "none", "plane", "plane alone", "own early", "own", "lab", "lab alone")
 
 
 def needs_of(item):
     fixtures = set(item.fixturenames)
-    unit = _unit_of(item)
+    unit, early = _unit_of(item), item.get_closest_marker("early") is not None
     if "plane_slot" in fixtures or "module_plane_slot" in fixtures:
-        return Needs("own", unit)
+        return Needs("own", unit, early=early)
     if "lab" in fixtures:
         server = "default" if "lab_server" in fixtures else "stopped"
         beside_others = server == "default" or item.get_closest_marker("beside_others")
@@ -43,7 +43,7 @@ def needs_of(item):
             return Needs("lab", unit, server="default")
         return Needs("lab", unit, True, server)
     if "plane" not in fixtures:
-        return Needs("none", unit, early=item.get_closest_marker("early") is not None)
+        return Needs("none", unit, early=early)
     if "serve" in fixtures:
         return Needs("plane", unit, True)
     if "server" not in fixtures:

@@ -38,7 +38,7 @@ class Clusters:
         self._test, wanted = item.nodeid, self._plan[item.nodeid]
         if wanted.kind == "none" and hasattr(item.config, "workerinput"):
             # A worker takes these last. They should fill the time in which the clusters' tests wait.
-            os.nice(max(0, 5 - os.nice(0)))
+            os.nice(max(0, 10 - os.nice(0)))
         if wanted.cluster == "lab":
             needs(not (reason := why_unavailable()), reason)
         if wanted.is_shared:
@@ -75,7 +75,7 @@ class Hosting:
 def pytest_configure(config):
     config.addinivalue_line("markers", "alone: no other test may use the shared cluster meanwhile")
     config.addinivalue_line("markers", "beside_others: a node test that does not mind the shared Tidegate")
-    config.addinivalue_line("markers", "early: a long test with no cluster, which a worker takes first")
+    config.addinivalue_line("markers", "early: a long test that shares no cluster, and is taken first")
 
 
 def pytest_sessionstart(session):

@@ -3,9 +3,9 @@
 from xdist.scheduler import LoadScopeScheduling
 
 # The first two workers each keep one cluster busy. The others take only what can run side by side.
-_FIRST = ("lab", "lab alone", "own", "plane", "plane alone", "early", "none")
-_SECOND = ("plane", "plane alone", "own", "lab", "lab alone", "early", "none")
-_OTHERS = ("early", "lab", "plane", "none")
+_FIRST = ("lab", "lab alone", "own early", "own", "plane", "plane alone", "none early", "none")
+_SECOND = ("plane", "plane alone", "own early", "own", "lab", "lab alone", "none early", "none")
+_OTHERS = ("none early", "lab", "plane", "none")
 
 
 class Scheduler(LoadScopeScheduling):
@@ -39,7 +39,7 @@ class Scheduler(LoadScopeScheduling):
 
     def _has_long_test(self, node):
         unfinished = (scope for scope, tests in self.assigned_work[node].items() if not all(tests.values()))
-        return any(scope.startswith(("early:", "lab:")) for scope in unfinished)
+        return any(scope.startswith(("none early:", "lab:")) for scope in unfinished)
 
     def _takes_work(self, node):
         return self.collection and node in self.registered_collections and not node.shutting_down

@@ -237,6 +237,7 @@ def furnish(plane):
         create(plane, thing("v1", "PersistentVolume", spec, f"volume-{number}"))
 
 
+@pytest.mark.early
 @pytest.mark.timeout(1200)
 def test_each_upgrade_ends_as_its_user_would_want(own_plane, tmp_path):
     names = sorted(each.stem for each in FOLDER.glob("*.yaml"))

@@ -18,6 +18,7 @@ def plane(cluster):
     return cluster
 
 
+@pytest.mark.early  # It mostly waits, which leaves the cores to the tests that need no cluster.
 def test_both_versions_answer_until_the_old_one_has_gone_and_after_a_rollback(plane, kubectl, start):
     def route_to(port):
         service.ports[:] = [port]
