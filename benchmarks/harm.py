@@ -24,6 +24,7 @@ from benchmarks.shop import Shop, failures, prepared
 from rules.kube.objects import Json
 from tests.lab.lab import Lab, child_of, wait_until, why_unavailable
 from tests.lab.layout import PROMETHEUS_PORT, PROXY_METRICS_PORT
+from tests.servers import wait_for_crds
 from tidegate.errors import Failure
 from tidegate.terminal import say
 
@@ -208,7 +209,7 @@ def compare(lab: Lab, peers: Peers) -> list[Row]:
             stack.enter_context(_prometheus(lab))
         for peer, build in present.items():
             lab.apply(documents(build, peer.crds), "--server-side")
-            lab.kubectl("wait", "crd", "--all", "--for=condition=Established")
+            wait_for_crds(lab.kubectl)
             stack.enter_context(_running(lab, build.program, peer.flags(lab)))
         releasers: list[_Tidegate | _Flagger | _ArgoRollouts] = [_Tidegate(), *present]
         with ThreadPoolExecutor(_TRIALS * len(releasers)) as pool:

@@ -16,6 +16,7 @@ from rules.api.spec import API_VERSION
 from rules.api.status import status_of
 from rules.kube.objects import Json
 from rules.protect.shapes import rollout_name
+from tests.servers import wait_for_crds
 from tidegate.sandbox.process import Process
 
 ROUTED_ONE_IN = 5
@@ -74,7 +75,7 @@ async def protected(*flags: str, audit_policy: Path | None = None) -> AsyncItera
     """With no workload yet, and `tidegate run` with these flags."""
     async with arena(workloads=True, audit_policy=audit_policy) as here:
         with contenders.tidegate(here.plane, *flags) as running:
-            here.plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            wait_for_crds(here.plane.kubectl)
             await here.create([policy()])
             await here.api.merge_patch(NAMESPACES, "", NAMESPACE, {"metadata": {"labels": {PROTECT: "true"}}})
             yield Protected(here, running.process)

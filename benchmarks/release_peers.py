@@ -13,6 +13,7 @@ from benchmarks.contenders import Build, Peers, started
 from benchmarks.releaser import KruiseStyle, Releaser
 from cluster.resources import DEPLOYMENTS, resource_for
 from rules.kube.objects import Json, dig, name_of
+from tests.servers import wait_for_crds
 from tidegate.errors import Failure
 from tidegate.sandbox.process import Process, free_port
 
@@ -35,7 +36,7 @@ class _Peer(Releaser):
     ) -> Iterator[Process]:
         kubectl = here.plane.kubectl
         kubectl.send("apply", "--server-side", "--force-conflicts", objects=objects)
-        kubectl("wait", "crd", "--all", "--for=condition=Established")
+        wait_for_crds(kubectl)
         # Kruise reads its Lua scripts from the working directory. A GOGC of ours must not inflate a peer.
         env = [
             "env",

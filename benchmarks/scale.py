@@ -20,7 +20,7 @@ from benchmarks.results import Row, ratio
 from cluster.resources import DEPLOYMENTS, ROLLOUTS, Resource
 from rules.config.workload import state_text_of
 from rules.kube.objects import Json, dig, name_of
-from tests.servers import Server
+from tests.servers import Server, wait_for_crds
 from tidegate.errors import Failure
 from tidegate.features import FEATURES
 from tidegate.sandbox.control_plane import answers
@@ -149,7 +149,7 @@ async def _fill_with_sources(here: Arena, apps: Sequence[App]) -> None:
 
 
 async def _fill_with_workloads(here: Arena, apps: Sequence[App]) -> None:
-    here.plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    wait_for_crds(here.plane.kubectl)
     await create(here.api, [policy(large_cluster.GATE)])
     await _create_all(here, map(App.workload_objects, apps), "workloads")
     await _until_all(here, ROLLOUTS, ((app.namespace, app.rollout) for app in apps if app.rollout), is_ready)

@@ -27,6 +27,7 @@ from cluster.resources import (
 )
 from rules.api.status import StepState, status_of
 from rules.kube.objects import Json
+from tests.servers import wait_for_crds
 from tidegate.errors import Failure
 from webhook.registrar import CONFIGURATION_NAME
 from webhook.tokens import tokens_in
@@ -54,7 +55,7 @@ class Trial:
     async def prepare(self) -> None:
         api, here = self._api, self._site.here
         await here.create(write_cases.places())
-        here.plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        wait_for_crds(here.plane.kubectl)
         await api.merge_patch(DEPLOYMENTS, NAMESPACE, RELEASING, write_cases.new_image(RELEASING, "app:2"))
         async with watched(api, ROLLOUTS) as rollouts:
             await rollouts.until_each([rollout_of(RELEASING)], _is_paused, "paused")

@@ -2,10 +2,12 @@
 
 import json
 import ssl
+from collections.abc import Callable
 
 from rules.kube.objects import Json
 from tidegate.sandbox import server
 from tidegate.sandbox.control_plane import ControlPlane
+from tidegate.sandbox.process import wait_until
 from webhook.tokens import tokens_in
 
 
@@ -22,6 +24,13 @@ def hook_path(plane: ControlPlane, name: str) -> str:
     found = plane.kubectl.get("mutatingwebhookconfigurations,validatingwebhookconfigurations")["items"]
     tokens = {hook: token for each in found for hook, token in tokens_in(each).items()}
     return f"/{name}/{tokens[name]}"
+
+
+def wait_for_crds(kubectl: Callable[..., str]) -> None:
+    """`kubectl wait` fails at once on a CRD that has no conditions yet."""
+    status = '{.status.conditions[?(@.type=="Established")].status}'
+    query = "get", "crds", f"--output=jsonpath={{range .items[*]}}={status} {{end}}"
+    wait_until(lambda: set(kubectl(*query).split()) == {"=True"}, "the CRDs to be established")
 
 
 class Server(server.Server):

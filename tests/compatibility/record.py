@@ -27,6 +27,7 @@ from tests.rollouts.analysis.endpoint import Endpoint, vector
 from tests.rollouts.analysis.subjects import checked
 from tests.rollouts.scripts import examples
 from tests.rollouts.site import ROLLOUT, Site, rollout
+from tests.servers import wait_for_crds
 from tests.support import eventually
 from tidegate.sandbox.control_plane import ControlPlane
 
@@ -129,7 +130,7 @@ def script_samples(plane):
     crd = crds.schemaless("projectcontour.io", ["v1"], "HTTPProxy")
     crd["metadata"], crd["spec"]["names"]["plural"] = {"name": "httpproxies.projectcontour.io"}, "httpproxies"
     plane.kubectl.apply(crd)
-    plane.kubectl("wait", "--for=condition=Established", "crd/httpproxies.projectcontour.io")
+    wait_for_crds(plane.kubectl)
     plane.kubectl.within(scene.OWN_NAMESPACE).apply(examples.CONFIG_MAP)
     site = scene.installed_app(plane, "scripted", examples.BY_PROXY, examples.proxy())
     site.release()

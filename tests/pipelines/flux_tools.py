@@ -8,6 +8,7 @@ import yaml
 
 from rules.kube.objects import annotations_of, dig
 from tests.pipelines.app import App, as_chart, as_folder, recipe
+from tests.servers import wait_for_crds
 from tests.support import audit_events, eventually
 from tidegate.sandbox.control_plane import answers
 from tidegate.sandbox.process import Process, free_port
@@ -19,7 +20,7 @@ CONTROLLERS = ("source-controller", "kustomize-controller", "helm-controller")
 def running_flux(plane, programs):
     """Every port is on loopback. The flags beyond those are the recipe's."""
     plane.kubectl("apply", "--server-side", "--validate=false", "-f", programs / "crds")
-    plane.kubectl("wait", "--for=condition=Established", "crds", "--all")
+    wait_for_crds(plane.kubectl)
     (patch,) = recipe("flux-controllers.yaml")[0]["patches"]
     home, storage = plane.folder / "flux", f"127.0.0.1:{free_port()}"
     home.mkdir()

@@ -10,7 +10,7 @@ from benchmarks.churn import Churn, create
 from benchmarks.large_cluster import App
 from benchmarks.protected import policy
 from cluster.api import Api
-from tests.servers import Server
+from tests.servers import Server, wait_for_crds
 from tests.support import ROOT, eventually
 
 WORD = "mayfly"
@@ -67,7 +67,7 @@ def test_nothing_of_a_namespace_outlives_it(own_plane, tmp_path):
                 {"PYTHONPATH": f"{tmp_path}:{ROOT}"},
             )
             with Server(own_plane, *flags, env=env) as server:
-                own_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+                wait_for_crds(own_plane.kubectl)
                 before = eventually(lambda: tasks_at_rest(server))
                 await live(api, churn := Churn(api, []))
                 assert "Store(rollouts).items" in (await asyncio.to_thread(holdings, server))[0]
