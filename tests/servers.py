@@ -4,7 +4,7 @@ import json
 import ssl
 from collections.abc import Callable
 
-from rules.kube.objects import Json
+from rules.kube.objects import Json, mappings_at
 from tidegate.sandbox import server
 from tidegate.sandbox.control_plane import ControlPlane
 from tidegate.sandbox.process import wait_until
@@ -28,9 +28,15 @@ def hook_path(plane: ControlPlane, name: str) -> str:
 
 def wait_for_crds(kubectl: Callable[..., str]) -> None:
     """`kubectl wait` fails at once on a CRD that has no conditions yet."""
-    status = '{.status.conditions[?(@.type=="Established")].status}'
-    query = "get", "crds", f"--output=jsonpath={{range .items[*]}}={status} {{end}}"
-    wait_until(lambda: set(kubectl(*query).split()) == {"=True"}, "the CRDs to be established")
+
+    def is_established(crd: Json) -> bool:
+        conditions = mappings_at(crd, "status", "conditions")
+        return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
+    def all_are() -> bool:
+        return all(map(is_established, json.loads(kubectl("get", "crds", "--output=json"))["items"]))
+
+    wait_until(all_are, "the CRDs to be established")
 
 
 class Server(server.Server):
