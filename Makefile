@@ -6,7 +6,7 @@ WORKERS ?= 6
 # The install compiles nothing, so without cached bytecode each process would start four times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test versions-test enforcement-test argocd-test flux-test lint bench generate lock
+.PHONY: demo test upgrade-test charts-test versions-test enforcement-test argocd-test flux-test lint bench generate lock
 
 demo: .venv/ready
 	$(BIN)/tidegate demo $(ARGS)
@@ -26,6 +26,10 @@ VERSIONS_TESTS := tests/installation/control_plane/test_least_privilege.py tests
 versions-test: .venv/ready
 	TIDEGATE_TEST_KUBERNETES="$(KUBERNETES)" TIDEGATE_TEST_HELM="$(HELM)" \
 		$(BIN)/pytest -n $(WORKERS) $(or $(ARGS),$(VERSIONS_TESTS))
+
+# Every chart of TIDEGATE_TEST_DATA through every kind of upgrade. `make test` takes three through the main ones.
+charts-test: .venv/ready
+	$(BIN)/pytest tests/protect/control_plane/all_charts.py $(ARGS)
 
 # Real packets through the policies. KUBE_ROUTER is the path of that program.
 enforcement-test: .venv/ready

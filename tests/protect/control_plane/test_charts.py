@@ -6,8 +6,6 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
-import pytest
-
 from rules.config.names import SNAPSHOT_OF
 from rules.config.references import references
 from rules.kube.containers import containers_in
@@ -16,7 +14,8 @@ from rules.kube.volumes import written_claims
 from rules.marks import RECORD_LABEL
 from rules.workloads.deployment import recreates
 from tests import crds
-from tests.protect.charts import FOLDER, Chart, create, sources_of
+from tests.protect.charts import Chart, create, sources_of
+from tests.protect.namespaces import NGINX_CLASS
 from tests.rollouts.builders import thing
 from tests.servers import Server
 from tests.support import eventually
@@ -213,12 +212,15 @@ class Story:
         chart.assert_at_rest()
 
 
-ACTS = [
+ESSENTIALS = [
     Story.install,
     Story.apply_unchanged,
     Story.change_images,
     Story.change_a_value,
     Story.try_an_image_that_never_starts,
+]
+EVERYTHING = [
+    *ESSENTIALS,
     Story.change_the_charts_version,
     Story.make_secrets_anew,
     Story.try_an_image_that_fails_on_its_data,
@@ -226,8 +228,8 @@ ACTS = [
 ]
 
 
-def furnish(plane):
-    """Three nodes, and volumes for the charts' claims."""
+def furnish(plane, names):
+    """Three nodes, volumes for the charts' claims, and an IngressClass unless a chart brings it."""
     for node in ("second", "third"):
         status = {"conditions": [{"type": "Ready", "status": "True"}]}
         create(plane, thing("v1", "Node", {}, node) | {"status": status})
@@ -235,17 +237,20 @@ def furnish(plane):
     spec = {"capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/unused"}}
     for number in range(20):
         create(plane, thing("v1", "PersistentVolume", spec, f"volume-{number}"))
+    if "ingress-nginx" not in names:
+        create(plane, NGINX_CLASS)
 
 
-@pytest.mark.early
-@pytest.mark.timeout(1200)
 def test_each_upgrade_ends_as_its_user_would_want(own_plane, tmp_path):
-    names = sorted(each.stem for each in FOLDER.glob("*.yaml"))
-    furnish(own_plane)
+    play(own_plane, tmp_path, ["nats", "node-exporter", "otel-operator"], ESSENTIALS)
+
+
+def play(own_plane, tmp_path, names, acts):
+    furnish(own_plane, names)
 
     def fault_in(name):
         story = Story(Chart(own_plane, name, tmp_path))
-        for act in ACTS:
+        for act in acts:
             began = time.monotonic()
             try:
                 act(story)

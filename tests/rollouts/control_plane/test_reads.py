@@ -150,8 +150,14 @@ def test_a_deploy_meets_two_reviews_and_reads_each_source_once(site, server):
     site.kubectl.apply(*(config_map(name, {"n": "1"}) for name in "abc"))
     site.install(rollout(FIFTH), manifest("web:1"))
     eventually(lambda: len(copies(site.kubectl)) == 3)
-    before = counts()
-    # In a dry run, the release that would follow adds nothing to the counts.
-    held = site.kubectl.send("apply", "--dry-run=server", objects=[manifest("web:2")])
-    assert "holds this change" in held.stderr
-    assert [now - then for now, then in zip(counts(), before, strict=True)] == [2, 3]
+
+    def costs_no_more():
+        before = counts()
+        # In a dry run, the release that would follow adds nothing to the counts.
+        held = site.kubectl.send("apply", "--dry-run=server", objects=[manifest("web:2")])
+        assert "holds this change" in held.stderr
+        assert [now - then for now, then in zip(counts(), before, strict=True)] == [2, 3]
+        return True
+
+    # The namespaces of earlier tests are still being emptied, and those deletions are reviewed too.
+    eventually(costs_no_more)
