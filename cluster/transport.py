@@ -26,8 +26,6 @@ _FAILURES_IN_AN_OUTAGE = 8
 # What a load balancer answers in place of an API server that is down.
 _NOT_SERVING = (502, 503)
 ORDINARY = aiohttp.ClientTimeout(total=65, sock_connect=10)
-# Compression costs both sides more than it saves inside a cluster.
-_HEADERS = {"User-Agent": "tidegate", "Accept-Encoding": "identity"}
 _REQUESTS = Counter(
     "tidegate_api_requests_total", "Requests that the API server answered.", ["verb", "resource", "code"]
 )
@@ -59,7 +57,8 @@ class Transport:
             connector=connector,
             proxy=proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers=_HEADERS,
+            # Compression costs both sides more than it saves inside a cluster.
+            headers={"User-Agent": "tidegate", "Accept-Encoding": "identity"},
         )
 
     @property
@@ -100,10 +99,9 @@ class Transport:
         body: bytes | None = None,
         content_type: str = "application/json",
         timeout: aiohttp.ClientTimeout = ORDINARY,
-        accept: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, for its headers or as a stream."""
-        async with await self._accepted(method, path, query, body, content_type, timeout, accept) as response:
+        async with await self._accepted(method, path, query, body, content_type, timeout) as response:
             try:
                 yield response
             except self._no_answer as error:
@@ -117,7 +115,7 @@ class Transport:
         body: bytes | None,
         content_type: str,
         timeout: aiohttp.ClientTimeout,
-        accept: str,
+        accept: str = "application/json",
     ) -> aiohttp.ClientResponse:
         """Only 401 and 429 are retried here: both mean that nothing was done."""
         given = {name: value for name, value in query.items() if value not in ("", None)}
