@@ -13,6 +13,7 @@ from cluster.cache import Cache
 from cluster.informer import Informer
 from cluster.resources import ROLLOUTS, SERVICES, Resource, resource_for
 from rules.kube import rbac
+from rules.kube.clues import label_words
 from rules.kube.objects import Json, labels_of, mapping_at, name_of
 from rules.marks import ROLLOUT_LABEL, label_value, may_be_shortened, own_selector
 from rules.protect.renames import is_up
@@ -32,7 +33,7 @@ _MOST_READS = 24
 
 
 def terms_of(labels: Mapping[str, str]) -> Terms:
-    return tuple(sys.intern(f"{key}={value}") for key, value in labels.items())
+    return tuple(map(sys.intern, label_words(labels)))
 
 
 def pod_terms_of(workload: Json) -> Terms:

@@ -6,6 +6,7 @@ from datetime import datetime
 from rules.api.policy import is_made
 from rules.api.status import FailedUpgrade, Revert, RolloutStatus, status_of
 from rules.changes import route_change, service_change
+from rules.flux import HELM_MANAGER
 from rules.kube.helm import FAILED, UPGRADING, Record, release_of
 from rules.kube.objects import Json, count, dig, is_deleted, labels_of, mappings_at, name_of, namespace_of
 from rules.kube.services import aim_of
@@ -13,9 +14,6 @@ from rules.release.model.context import Ending
 from rules.release.model.rejection import note_apply
 from rules.release.traffic.waiting import added_backends
 from rules.text import listed
-
-# It marks an upgrade as failed at each new commit, and carries on with the next at once.
-_FLUX = "helm-controller"
 
 
 def helm_release_of(rollout: Json) -> str:
@@ -69,7 +67,8 @@ def note_start(status: RolloutStatus, secret: Json, reverted: Sequence[Json], no
 
 def note_end(status: RolloutStatus, secret: Json, now: datetime) -> None:
     labels, metadata = labels_of(secret), secret["metadata"]
-    is_fluxs = any(each.get("manager") == _FLUX for each in mappings_at(metadata, "managedFields"))
+    # Flux marks an upgrade as failed at each new commit, and carries on with the next at once.
+    is_fluxs = any(each.get("manager") == HELM_MANAGER for each in mappings_at(metadata, "managedFields"))
     if labels.get("status") != FAILED or is_fluxs:
         return
     if (failed := status.failed_upgrade) and failed.revision:
