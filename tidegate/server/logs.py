@@ -9,10 +9,18 @@ import structlog
 _encoder = msgspec.json.Encoder(enc_hook=str)
 
 
+def _is_of_a_dropped_connection(record: logging.LogRecord) -> bool:
+    """uvloop goes on with a TLS handshake after its request was cancelled, and finds the socket closed."""
+    error = record.exc_info and record.exc_info[1]
+    return record.getMessage().startswith("Fatal error on SSL protocol") and "handler is closed" in str(error)
+
+
 class _Forward(logging.Handler):
     """Libraries' warnings, in the same form as ours."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        if _is_of_a_dropped_connection(record):
+            return
         details: dict[str, object] = {"exc_info": record.exc_info}
         # AWS's SDK quotes a reply that it cannot parse, and a reply of STS holds keys.
         if record.name.startswith("botocore") and record.exc_info:
