@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from controller.rollouts.analysis.errors import SourceUnavailable
 from controller.rollouts.analysis.metrics import Ledger, MetricSource, NoProxy, Prometheus, Scraped, all_of
 from controller.rollouts.analysis.proxies import Proxies
-from controller.rollouts.analysis.sources import SourceUnavailable
 from rules.analysis import comparison, lacks
 from rules.analysis.presets import proxies_of
 from rules.analysis.subject import Side

@@ -12,9 +12,10 @@ from cluster.errors import ClusterError
 from cluster.resources import CRON_JOBS, JOBS
 from controller.rollouts.analysis import probing
 from controller.rollouts.analysis.comparing import Comparing
+from controller.rollouts.analysis.errors import SourceUnavailable
 from controller.rollouts.analysis.metrics import Ledger, Prometheus, all_of, answered
 from controller.rollouts.analysis.proxies import Proxies
-from controller.rollouts.analysis.sources import Sources, SourceUnavailable
+from controller.rollouts.analysis.sources import Sources
 from rules.analysis import bounds, datadog, jobs, lacks, pods, web
 from rules.analysis.comparison import UNEXPOSED, stable_side_is_shared
 from rules.analysis.presets import PRESETS, unfit

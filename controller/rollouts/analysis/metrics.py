@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol, TypeAlias, TypeVar
 
+from controller.rollouts.analysis.errors import SourceUnavailable
 from controller.rollouts.analysis.proxies import Proxies
-from controller.rollouts.analysis.sources import Sources, SourceUnavailable
+from controller.rollouts.analysis.sources import Sources
 from rules.analysis import comparison, endpoints
 from rules.analysis.endpoints import Endpoint
 from rules.analysis.exposition import Reading, Series, counts_between, tally_of

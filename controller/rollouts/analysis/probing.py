@@ -5,7 +5,7 @@ import asyncio
 import aiohttp
 from msgspec.structs import replace
 
-from controller.rollouts.analysis.sources import SourceUnavailable
+from controller.rollouts.analysis.errors import SourceUnavailable
 from rules.analysis import probes
 from rules.analysis.comparison import UNEXPOSED
 from rules.analysis.subject import Side, Subject

@@ -10,7 +10,7 @@ from prometheus_client import Counter
 from cluster.api import Api
 from cluster.errors import ClusterError
 from cluster.resources import ACCESS_REVIEWS, PODS
-from controller.rollouts.analysis.sources import SourceUnavailable
+from controller.rollouts.analysis.errors import SourceUnavailable
 from rules.analysis.endpoints import INSTALLED, PREFIXES, Endpoint, endpoint_of
 from rules.analysis.exposition import Series, series_in
 

@@ -3,8 +3,8 @@
 import asyncio
 from collections import Counter
 
+from controller.rollouts.analysis.errors import SourceUnavailable
 from controller.rollouts.analysis.measure import Measurement
-from controller.rollouts.analysis.sources import SourceUnavailable
 from rules.analysis.endpoints import Endpoint
 from rules.analysis.exposition import series_in
 from rules.api.analysis import Check, Compare

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.analysis import QUICK, simulate
+from controller.rollouts.analysis.errors import SourceUnavailable
 from controller.rollouts.analysis.proxies import Proxies
-from controller.rollouts.analysis.sources import SourceUnavailable
 from rules.analysis.endpoints import INSTALLED, Endpoint, endpoint_of, url_of
 from rules.analysis.exposition import series_in
 from rules.api.analysis import AnalysisStatus, Counts

@@ -9,7 +9,8 @@ from datetime import timedelta
 import pytest
 
 from controller.rollouts.analysis import sources as module
-from controller.rollouts.analysis.sources import Sources, SourceUnavailable
+from controller.rollouts.analysis.errors import SourceUnavailable
+from controller.rollouts.analysis.sources import Sources
 from rules.analysis.hosted import Signing
 from tests.rollouts.analysis.hosted import Amazon, Service, signature_of
 from tests.rollouts.analysis.subjects import START

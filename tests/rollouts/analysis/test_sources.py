@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from controller.rollouts.analysis.sources import Sources, SourceUnavailable
+from controller.rollouts.analysis.errors import SourceUnavailable
+from controller.rollouts.analysis.sources import Sources
 from tests.rollouts.analysis.endpoint import Endpoint, vector
 from tests.rollouts.analysis.subjects import START
 
