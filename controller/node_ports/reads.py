@@ -2,18 +2,16 @@
 
 from ipaddress import ip_network
 
-from rules.kube.objects import Json, annotations_of, dig, labels_of, name_of
+from rules.kube.objects import LAST_APPLIED, Json, annotations_of, dig, labels_of, name_of
 from rules.node_ports.canaries import originals_of
 from rules.node_ports.networks import Network
 from rules.node_ports.traffic import is_exposed
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def slim_service(service: Json) -> Json:
     kept = ("name", "namespace", "uid", "labels", "ownerReferences", "deletionTimestamp")
     metadata = {key: dig(service, "metadata", key) for key in kept}
-    metadata["annotations"] = {k: v for k, v in annotations_of(service).items() if k != _LAST_APPLIED}
+    metadata["annotations"] = {k: v for k, v in annotations_of(service).items() if k != LAST_APPLIED}
     if is_exposed(service) or originals_of(service):
         return {**service, "metadata": metadata}
     # Most Services are of this kind, and only have to be told that they get no policy.

@@ -12,14 +12,14 @@ from rules.api.spec import API_VERSION, KIND, TrafficRouting
 from rules.convert.fields import Field, Note, Source
 from rules.findings import Path
 from rules.kube.mentions import Mentions
-from rules.kube.objects import Json, mapping_at, name_of, namespace_of
+from rules.kube.objects import LAST_APPLIED, Json, mapping_at, name_of, namespace_of
 from rules.routing import RouteTarget, providers_of
 
 # Tidegate's canary style has no 0%, so a step that is to take no ordinary request matches on this.
 _PREVIEW_HEADER: Final = {"name": "X-Tidegate-Preview", "value": "always"}
 _SET_BY_THE_CLUSTER: Final = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
 _PEERS_ANNOTATIONS: Final = (
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
     "rollout.argoproj.io/",
     "notifications.argoproj.io/",
     "notified.notifications.argoproj.io",

@@ -8,6 +8,7 @@ import msgspec
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 
 

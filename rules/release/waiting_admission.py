@@ -20,7 +20,16 @@ from rules.changes import (
     waits_for,
     with_change,
 )
-from rules.kube.objects import Json, annotations_of, dig, is_deleted, labels_of, mapping_at, name_of
+from rules.kube.objects import (
+    LAST_APPLIED,
+    Json,
+    annotations_of,
+    dig,
+    is_deleted,
+    labels_of,
+    mapping_at,
+    name_of,
+)
 from rules.kube.selectors import are_labels, selects
 from rules.kube.services import Aim, aim_of, aimed, carried_over
 from rules.marks import (
@@ -34,7 +43,7 @@ from rules.marks import (
     template_of,
 )
 from rules.release.admission import Admission
-from rules.release.model.field_owners import LAST_APPLIED, as_if_applied, owners_of
+from rules.release.model.field_owners import as_if_applied, owners_of
 from rules.release.traffic import behind, waiting
 from rules.reload.source_guard import is_guarded
 from rules.routing.backends import backends_by_rule, backends_of

@@ -7,14 +7,15 @@ from datetime import datetime
 from cluster.api import Api
 from cluster.errors import Forbidden, NotFound
 from cluster.resources import EVENTS, NAMESPACES, ROLLOUTS, Resource, resource_for
+from controller.rollouts.workloads import WORKLOAD_RESOURCES
 from rules.freeze import FROZEN_LABEL
 from rules.kube.objects import Json, mapping_at, namespace_of, uid_of
 from rules.kube.selectors import selector_text
 from rules.views.timeline import timeline
 from rules.views.undos import may_be_undone
-from rules.workloads import WORKLOAD_KINDS, kind_of
+from rules.workloads import kind_of
 
-_WORKLOADS = [resource_for(kind.api_version, name) for name, kind in WORKLOAD_KINDS.items()]
+_WORKLOADS = WORKLOAD_RESOURCES.values()
 # A selector cannot name the reasons that are wanted. These are most of the rest.
 _ROUTINE = ("ReleaseStarted", "StepPaused", "Promoting", "Promoted")
 # With more workloads than this, one list of a kind is cheaper than one for each.

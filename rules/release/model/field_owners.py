@@ -11,11 +11,19 @@ import msgspec
 
 from rules.api.spec import GROUP
 from rules.kube.clues import Clues
-from rules.kube.objects import Json, annotations_of, clone, decoded, mapping_at, mappings_at, with_value
+from rules.kube.objects import (
+    LAST_APPLIED,
+    Json,
+    annotations_of,
+    clone,
+    decoded,
+    mapping_at,
+    mappings_at,
+    with_value,
+)
 from rules.marks import FIELD_MANAGER
 
 RECEIPT_ANNOTATION: Final = "tidegate.dev/field-owners"
-LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
 _POD_SPEC: Final = ("f:spec", "f:template", "f:spec")
 
 

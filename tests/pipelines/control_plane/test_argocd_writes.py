@@ -5,8 +5,7 @@ import json
 import pytest
 
 from rules.changes import WAITING_ANNOTATION, waits_for
-from rules.kube.objects import annotations_of, condition_of, dig, with_value
-from rules.release.model.field_owners import LAST_APPLIED
+from rules.kube.objects import LAST_APPLIED, annotations_of, condition_of, dig, with_value
 from tests import crds
 from tests.pipelines.applications import STATE, in_phase, overtaken
 from tests.rollouts import builders
