@@ -12,6 +12,7 @@ from certs.hash_key import KeyKeeper
 from cluster.informer import Informer, Key
 from cluster.queue import WorkQueue
 from cluster.sources import SourceReader
+from controller.reload.helm import HelmUpgrades
 from controller.reload.history import History
 from controller.reload.releases import Releases
 from controller.reload.rotations import Rotations
@@ -30,11 +31,11 @@ from rules.freeze import told
 from rules.release.aborted_config import sequel
 from rules.reload import keeping, pacing
 from rules.reload.announcement import rotated_into_stable
-from rules.reload.decision import Later, can_change_key, delay_of, to_confirm, warnings_about
+from rules.reload.decision import Later, can_change_key, delay_of, may_await_helm, to_confirm, warnings_about
 from rules.reload.rotation import with_rotations
 from rules.reload.stamping import TOO_LARGE, Marks, baseline, rolled
 
-_FOLLOW_UP_POLL_SECONDS = 3
+_FOLLOW_UP_POLL_SECONDS = _HELM_POLL_SECONDS = 3
 _PENDING = Gauge("tidegate_reload_pending_workloads", "Workloads with a config change yet to be rolled out.")
 _BACKED_OFF = Gauge("tidegate_reload_backed_off_workloads", "Workloads held back because a source flaps.")
 _OUTSIDE_WINDOW = Gauge(
@@ -54,6 +55,7 @@ class Reloader:
         limit: tuple[int, float],
         rotations: Rotations | None,
         releases: Releases | None,
+        helm: HelmUpgrades | None,
         freezes: Informer[str],
     ) -> None:
         """`limit` is how many rollouts may be under way, and for how long each counts."""
@@ -66,6 +68,7 @@ class Reloader:
         self._pace = pace
         self._rotations = rotations
         self._releases = releases
+        self._helm = helm
         self._freezes = freezes
         self._slots = Slots(*limit, self.queue.add)
         self._waits: dict[WorkloadKey, pacing.Wait] = {}
@@ -174,6 +177,9 @@ class Reloader:
             if later.closed:
                 self._await_window(key, workload, found, later.closed)
             return later.seconds
+        if await self._awaits_helm(key, workload, found):
+            self._slots.leave_queue(key)
+            return _HELM_POLL_SECONDS
         # It may have fallen due between the two looks.
         is_confirmed = to_confirm(workload, compared(sources), wanted, hash_key, is_due=True) <= doubtful
         return await self._roll(key, workload, found, hash_key) if is_confirmed else 0
@@ -198,6 +204,14 @@ class Reloader:
         return lambda sources: with_rotations(
             compare(workload, sources, hash_key), stored, classes, pods, hash_key
         )
+
+    async def _awaits_helm(self, key: WorkloadKey, workload: Workload, found: Comparison) -> bool:
+        may = may_await_helm(workload, self._waits[key], time.time())
+        if not (may and self._helm and await self._helm.is_yet_to_write(workload)):
+            return False
+        message = f"{', '.join(found.changed)} changed. The reload waits for the rest of Helm's upgrade."
+        self._writer.report(workload, "ReloadWaiting", message, warning=False)
+        return True
 
     def _await_window(
         self, key: WorkloadKey, workload: Workload, found: Comparison, opening: Opening

@@ -7,6 +7,7 @@ from rules.api.policy import MADE_PREFIX
 from rules.config.references import mounted, references, renewed_in_place
 from rules.config.sources import CONFIG_MAP, SECRET
 from rules.kube.containers import main_containers
+from rules.kube.helm import release_of
 from rules.kube.objects import Json, annotations_of, labels_of, mapping_at, mappings_at
 
 # Helm writes a chart's config first. A release of that alone would restart the pods once for nothing.
@@ -24,7 +25,7 @@ def is_protected_by(mark: str) -> bool:
 
 def seconds_for_its_apply(workload: Json) -> float:
     """How long a change of config waits for the write to the workload that may belong to it."""
-    return _HELM_SECONDS if "meta.helm.sh/release-name" in annotations_of(workload) else 0
+    return _HELM_SECONDS if release_of(workload) else 0
 
 
 def left_live(template: Json, kind: str) -> list[str]:

@@ -16,7 +16,8 @@ import yaml
 from rules.kube.objects import Json, annotations_of, dig, name_of
 
 RECORD_TYPE: Final = "helm.sh/release.v1"
-UPGRADING, FAILED, DEPLOYED = "pending-upgrade", "failed", "deployed"
+RELEASE_ANNOTATION: Final = "meta.helm.sh/release-name"
+UPGRADING, ROLLING_BACK, FAILED, DEPLOYED = "pending-upgrade", "pending-rollback", "failed", "deployed"
 _LARGEST_RECORD: Final = 16 * 2**20
 _LARGEST_OBJECT: Final = 2**17
 _GZIP: Final = 16 + zlib.MAX_WBITS
@@ -80,4 +81,4 @@ def previous_name(secret: Json) -> str:
 
 def release_of(obj: Json) -> str:
     """The Helm release that installed it."""
-    return annotations_of(obj).get("meta.helm.sh/release-name", "")
+    return annotations_of(obj).get(RELEASE_ANNOTATION, "")

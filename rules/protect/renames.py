@@ -11,6 +11,7 @@ from typing import Final
 
 from rules.gate import recreates
 from rules.kube.containers import containers_in, declared_ports, main_containers_in
+from rules.kube.helm import RELEASE_ANNOTATION
 from rules.kube.objects import (
     Json,
     annotations_of,
@@ -44,7 +45,7 @@ _SAME_APPLY: Final = timedelta(minutes=10)
 # Workloads of one install are siblings, whatever they have in common.
 _BORN_TOGETHER: Final = timedelta(seconds=2)
 _RELEASE_KEYS: Final = (
-    "meta.helm.sh/release-name",
+    RELEASE_ANNOTATION,
     "argocd.argoproj.io/tracking-id",
     "app.kubernetes.io/instance",
     "kustomize.toolkit.fluxcd.io/name",

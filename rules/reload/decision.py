@@ -10,6 +10,7 @@ from rules.config.windows import Opening, opening_at
 from rules.config.workload import Workload
 from rules.reload import pacing
 from rules.reload.announcement import not_followed_across, undone
+from rules.reload.helm import LONGEST_WAIT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ def delay_of(
         return None
     until_open = _CLOSED_WINDOW_SECONDS if opening.opens is None else opening.opens - now
     return Later(min(until_open, _CLOSED_WINDOW_SECONDS), opening)
+
+
+def may_await_helm(workload: Workload, wait: pacing.Wait, now: float) -> bool:
+    """For a change that is otherwise due. Helm may be slower than `least_settle` allows for."""
+    has_helms_pace = workload.intent.least_settle and workload.intent.settle is None and not workload.held
+    return bool(has_helms_pace) and now - wait.since < LONGEST_WAIT_SECONDS
 
 
 def to_confirm(

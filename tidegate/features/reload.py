@@ -15,6 +15,7 @@ from cluster.resources import CONFIG_MAPS
 from cluster.sources import SourceReader
 from controller.reload.announcing import ReloadCounter
 from controller.reload.copies import CopyStore
+from controller.reload.helm import HelmUpgrades
 from controller.reload.history import History
 from controller.reload.jobs import JobRecreator, ownable
 from controller.reload.pending import PendingConfig
@@ -27,7 +28,7 @@ from controller.reload.writers import ClusterWriter, Observer, Writer
 from rules.config.kinds import ARGO_ROLLOUT, DEPLOYMENT_CONFIG, KINDS, kind_called
 from rules.config.names import FIELD_MANAGER
 from rules.config.options import OPTIONS_CONFIG_MAP, Options
-from rules.config.sources import Source, read_source, source_kind_called
+from rules.config.sources import SECRET, Source, read_source, source_kind_called
 from rules.kube.objects import Json, namespace_of
 from rules.kube.selectors import parse_selector
 from rules.reload.pacing import Pace
@@ -213,6 +214,7 @@ def _controller(runtime: Runtime, settings: ReloadSettings) -> Work:
         limit,
         rotations,
         releases,
+        HelmUpgrades(api) if SECRET in shared.sources.informers else None,
         freezes(runtime),
     )
     work.append(reloader.queue.run)

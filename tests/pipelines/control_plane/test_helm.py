@@ -1,6 +1,8 @@
 """Helm 3, and the cases in which Helm 4 is no better. Each case has a namespace, and all run side by side."""
 
+import contextlib
 import json
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -161,6 +163,55 @@ def client_side_helm_4_sees_config_alone_and_passes_no_repeated_failure(app, hel
     app.wait_for_condition("Ready", "UpToDate")
 
 
+@contextlib.contextmanager
+def hanging_webhooks(app):
+    """Helm's write of a Service labelled `slow` hangs for 30 s, or until the socket is closed."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        webhook = {
+            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
+            "rules": [
+                {
+                    "apiGroups": [""],
+                    "apiVersions": ["v1"],
+                    "resources": ["services"],
+                    "operations": ["UPDATE"],
+                }
+            ],
+            "objectSelector": {"matchLabels": {"slow": app.namespace}},
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        kind = "MutatingWebhookConfiguration"
+        app.plane.kubectl.apply(
+            {
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": kind,
+                "metadata": {"name": app.namespace},
+                "webhooks": [webhook | {"name": f"{name}.example.com"} for name in "abc"],
+            }
+        )
+        try:
+            yield silent
+        finally:
+            app.plane.kubectl("delete", kind, app.namespace)
+
+
+def a_slow_upgrade_starts_no_release_of_its_config_alone(app, helm):
+    with hanging_webhooks(app) as silent:
+        helm.install(app.objects())
+        objects = app.objects("web:2", "2")
+        objects[2]["metadata"]["labels"] = {"slow": app.namespace}
+
+        def meanwhile():
+            if any(each["reason"] == "ReloadWaiting" for each in app.get("Event", "")):
+                silent.close()
+            return silent.fileno() < 0 and at_the_step(app, app.approve)()
+
+        succeeded(helm.upgrade(objects, "--wait", meanwhile=meanwhile))
+    assert is_stable(app, "web:2") and len(app.status.history) == 1
+
+
 CASES = [
     (good_and_bad_releases_and_each_way_back, HELM_3, "written"),
     (good_and_bad_releases_and_each_way_back, HELM_3, "label"),
@@ -169,6 +220,7 @@ CASES = [
     (a_timeout_aborts_and_the_next_upgrade_tries_again, HELM, "label"),
     (a_waiting_change_is_taken_back_though_helm_sends_nothing, HELM_3, "written"),
     (a_quick_reinstall_keeps_its_rollout, HELM_3, "written"),
+    (a_slow_upgrade_starts_no_release_of_its_config_alone, HELM, "label"),
 ]
 if HELM != HELM_3:
     CASES.append((client_side_helm_4_sees_config_alone_and_passes_no_repeated_failure, HELM, "label"))
