@@ -11,23 +11,28 @@ def vector(*values, **more):
     return 200, json.dumps({"status": "success", "data": {"resultType": "vector", "result": result}} | more)
 
 
-class Endpoint(ThreadingHTTPServer):
-    """`answer(path, query)` gives the status and the body."""
-
+class LoopbackServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answer, self.requests = answer, []
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url, self.requests = f"http://127.0.0.1:{self.server_port}", []
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class Endpoint(LoopbackServer):
+    """`answer(path, query)` gives the status and the body."""
+
+    def __init__(self, answer):
+        super().__init__(_Handler)
+        self.answer = answer
 
     def handle_error(self, *_):
         """A client that gives up is what some tests are about."""

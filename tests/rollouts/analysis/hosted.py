@@ -6,30 +6,20 @@ import json
 import re
 import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, quote
 
-from tests.rollouts.analysis.endpoint import vector
+from tests.rollouts.analysis.endpoint import LoopbackServer, vector
 
 API_KEY, APP_KEY = "0123456789abcdef-api", "fedcba9876543210-app"
 
 
-class Service(ThreadingHTTPServer):
+class Service(LoopbackServer):
     """`respond` gives the status, the body and the headers. `canned` replies go first."""
 
-    request_queue_size = 128
-
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.requests, self.canned = f"http://127.0.0.1:{self.server_port}", [], []
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        super().__init__(_Handler)
+        self.canned = []
 
     def respond(self, request, body):
         return 200, "", {}
