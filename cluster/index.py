@@ -26,7 +26,9 @@ class Index(Generic[K]):
 
     def remove(self, value: Hashable, key: K) -> None:
         keys = self.get(value)
-        if isinstance(keys, set) and len(keys) > 1:
+        if isinstance(keys, set):
             keys.discard(key)
+            if len(keys) == 1:
+                (self._keys[value],) = keys
         elif key in keys:
             del self._keys[value]

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 import structlog
+from msgspec import Struct, structs
 
 from cluster.api import Json
 from cluster.index import Index
@@ -22,6 +23,14 @@ def without_managed_fields(obj: Json) -> Any:
     return obj | {
         "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
     }
+
+
+def _sharing(old: T | None, new: T | None) -> T | None:
+    """The indexes hold on to the old value's strings, so equal fields would otherwise be stored twice."""
+    if not (isinstance(new, Struct) and type(old) is type(new)):
+        return new
+    fields = ((name, getattr(old, name)) for name in new.__struct_fields__)
+    return structs.replace(new, **{name: value for name, value in fields if value == getattr(new, name)})
 
 
 async def is_set_by(event: asyncio.Event, deadline: float) -> bool:
@@ -124,7 +133,7 @@ class Informer(Generic[T]):
             log.exception("object skipped", kind=self.resource.kind, namespace=key[0], name=key[1])
             return None
         # Keeping the equal old value lets a relist cost no second copy of the store.
-        return old if (old := self.items.get(key)) == value else value
+        return old if (old := self.items.get(key)) == value else _sharing(old, value)
 
     def update(self, values: Mapping[Key, T | None], *, all_of: str | None = None) -> None:
         """With `all_of`, they are all that there is in that namespace, or in any if it is empty."""

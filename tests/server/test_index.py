@@ -2,6 +2,13 @@ from collections import defaultdict
 from random import Random
 
 from cluster.index import Index
+from cluster.informer import Informer
+from cluster.resources import DEPLOYMENTS
+from cluster.watch import Selection
+from rules.config.kinds import DEPLOYMENT
+from rules.config.options import Options
+from tests.protect.control_plane.test_label import configured
+from tidegate.reports.workload import read_as_workload
 
 
 def test_an_index_answers_as_a_mapping_of_sets_does():
@@ -15,3 +22,22 @@ def test_an_index_answers_as_a_mapping_of_sets_does():
             index.remove(value, key)
             expected[value].discard(key)
         assert sorted(index.get(value)) == sorted(expected[value])
+
+
+def test_a_key_that_is_alone_again_needs_no_set():
+    index = Index()
+    index.add("web", "stable")
+    index.add("web", "canary")
+    index.remove("web", "canary")
+    assert index.get("web") == ("stable",)
+
+
+def test_a_changed_workload_goes_on_sharing_its_source_names_with_the_index():
+    def transform(obj):
+        return read_as_workload(obj, DEPLOYMENT, Options())
+
+    informer, key = Informer(None, Selection(DEPLOYMENTS), transform, {}, optional=False), ("shop", "web")
+    informer.update({key: informer.transformed(key, configured(image="web:1"))})
+    changed = informer.transformed(key, configured(image="web:2"))
+    assert changed == transform(configured(image="web:2")) != informer.get(key)
+    assert changed.references and changed.references is informer.get(key).references
