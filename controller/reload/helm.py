@@ -23,8 +23,8 @@ class HelmUpgrades:
             return False
         live = await self._api.find(resource_of(workload.kind), namespace, workload.name) or {}
         for secret in (each for each in pending if labels_of(each).get("name") == release_of(live)):
-            previous = await self._api.find(SECRETS, namespace, previous_name(secret))
-            if previous and await asyncio.to_thread(_is_yet_to_write, live, secret, previous):
+            previous = await self._api.find(SECRETS, namespace, previous_name(secret)) or {}
+            if await asyncio.to_thread(_is_yet_to_write, live, secret, previous):
                 return True
         return False
 

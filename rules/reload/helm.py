@@ -13,7 +13,7 @@ def is_yet_to_write(workload: Json, upgrade: Record, previous: Record) -> bool:
     """That the upgrade is pending does not tell: it stays so while Helm waits for the release."""
     written = (each.find(workload["kind"], name_of(workload)) for each in (upgrade, previous))
     new, old, live = (mapping_at(each, "spec", "template") for each in (*written, workload))
-    if not new or new == old:
+    if not (new and old) or new == old:
         return False
     return not _is_part_of(new, live) or (_is_part_of(old, live) and not _is_part_of(old, new))
 

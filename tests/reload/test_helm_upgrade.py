@@ -36,6 +36,7 @@ NOTE = {"note": "a"}
         pytest.param(web(annotations=NOTE), web(), stored(annotations=NOTE), True, id="a removal"),
         pytest.param(web(annotations=NOTE), web(), stored(), False, id="removed"),
         pytest.param(web(), {}, stored(), False, id="gone from the chart"),
+        pytest.param({}, web("web:2"), stored(), False, id="no earlier record"),
     ],
 )
 def test_only_a_template_that_has_yet_to_arrive_is_waited_for(previous, upgrade, live, expected):

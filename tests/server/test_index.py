@@ -5,10 +5,10 @@ from cluster.index import Index
 from cluster.informer import Informer
 from cluster.resources import DEPLOYMENTS
 from cluster.watch import Selection
+from rules.config.intent import Intent
 from rules.config.kinds import DEPLOYMENT
-from rules.config.options import Options
+from rules.config.workload import read_workload
 from tests.protect.control_plane.test_label import configured
-from tidegate.reports.workload import read_as_workload
 
 
 def test_an_index_answers_as_a_mapping_of_sets_does():
@@ -34,7 +34,7 @@ def test_a_key_that_is_alone_again_needs_no_set():
 
 def test_a_changed_workload_goes_on_sharing_its_source_names_with_the_index():
     def transform(obj):
-        return read_as_workload(obj, DEPLOYMENT, Options())
+        return read_workload(obj, DEPLOYMENT, "shop", Intent())
 
     informer, key = Informer(None, Selection(DEPLOYMENTS), transform, {}, optional=False), ("shop", "web")
     informer.update({key: informer.transformed(key, configured(image="web:1"))})
