@@ -49,6 +49,16 @@ def as_stored(obj: Json, default_namespace: str) -> Json:
     return stored
 
 
+def check_nulls(written: Json) -> Iterator[Finding]:
+    """Where null and {} mean the opposite. No webhook sees the null."""
+    is_ours = str(written.get("apiVersion")).startswith(f"{GROUP}/")
+    for style, plan in mapping_at(written, "spec", "strategy").items() if is_ours else ():
+        if isinstance(plan, dict) and plan.get("sticky", {}) is None:
+            yield warning(
+                ("spec", "strategy", style, "sticky"), None, "is empty, and so off; write sticky: {}"
+            )
+
+
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}

@@ -7,7 +7,7 @@ from rules.api.status import Release, Restart, RolloutStatus
 from rules.kube.objects import Json
 from rules.marks import hold_of, images_of, revision_of
 from rules.release.model import rejection
-from rules.release.model.context import CANCEL_TASKS, PASSING_ENDINGS, STEP_TASKS, Task
+from rules.release.model.context import CANCEL_TASKS, FAILURES, PASSING_ENDINGS, STEP_TASKS, Task
 from rules.release.status import losses
 from rules.release.status.progress import ask_approval
 
@@ -42,7 +42,9 @@ def retry(status: RolloutStatus, workload: Json | None = None) -> str:
         return f"trying the split of revision {release.revision} again"
     if not (revision := status.aborted_revision):
         if not (images := ", ".join(status.aborted_images)):
-            raise NotNow("no revision is aborted")
+            failed = [each.revision for each in status.history[-1:] if each.outcome in FAILURES]
+            again = f"; to try revision {failed[0]} again, apply it" if failed else ""
+            raise NotNow(f"no revision is aborted{again}")
         rejection.retry(status)
         return f"no longer rejected: {images}"
     is_gone = is_applied_no_more(status, workload)

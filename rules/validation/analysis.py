@@ -30,6 +30,8 @@ from rules.validation.tidegate import is_name
 ANALYSIS: Final = ("spec", "analysis")
 _MOST_CHECKS: Final = 10
 _LONGEST_WINDOW: Final = 24 * 3600
+_DATADOGS: Final = re.compile(r"\s*(avg|sum|min|max|count|p\d\d):")
+_EQUALS_PODS: Final = re.compile(r"(?<!!)=\s*[\"'`]\$\{pods\}")
 
 
 def is_short_name(name: str) -> bool:
@@ -177,8 +179,11 @@ def _check_query(spec: RolloutSpec, path: Path, query: str, *, is_counter: bool 
     try:
         shape = outline(query)
     except (ValueError, OverflowError) as fault:
-        yield error(path, query, f"is not PromQL that can be run ({str(fault)[:120]}); mend it")
+        cure = "write Datadog's under datadog.query" if _DATADOGS.match(query) else "mend it"
+        yield error(path, query, f"is not PromQL that can be run ({str(fault)[:120]}); {cure}")
         return
+    if _EQUALS_PODS.search(query):
+        yield warning(path, "${pods}", "is a pattern, so = fits no pod if there are several; write =~")
     if not shape.gives_numbers:
         yield error(path, query, "gives a range or a string; write a query that gives numbers")
     elif is_counter and shape.window:

@@ -49,7 +49,8 @@ def read_spec(obj: Json, spec_type: type[Spec], *, unknown: _Unknown = None) -> 
             return value
         types, complaint = _TYPES[kind]
         if type(value) not in types or (kind == "number" and abs(value) > sys.float_info.max):
-            findings.append(error(path, value, complaint))
+            defaults = ", or {} for the defaults" if kind == "object" and value is True else ""
+            findings.append(error(path, value, complaint + defaults))
             return types[0]()
         if kind == "array":
             return [conform(item, schema["items"], (*path, index)) for index, item in enumerate(value)]

@@ -303,3 +303,9 @@ def test_a_value_of_any_type_anywhere_is_a_finding_and_never_a_crash(changes):
             if (inputs := repr((obj, routes, replicas))) not in ALREADY_PLANNED:
                 ALREADY_PLANNED.add(inputs)
                 assert preview(obj, neighbours, rehearse).stages[-1].name == "Promotion"
+
+
+@pytest.mark.parametrize(("value", "cure"), [(None, "write sticky: {}"), (True, "{} for the defaults")])
+def test_a_sticky_that_is_bare_or_true_is_told_what_to_write(lint, value, cure):
+    (entry,) = (each for each in lint(builders.rollout(sticky=value)).entries if "sticky" in each.field)
+    assert cure in entry.message

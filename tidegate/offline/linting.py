@@ -7,7 +7,7 @@ from typing import Literal
 
 from rules.findings import Path, warning
 from rules.kube.objects import name_of, namespace_of
-from rules.lint import Bundle, as_stored
+from rules.lint import Bundle, as_stored, check_nulls
 from rules.routing.scripts.calls import Answer, Call
 from rules.text import printable
 from tidegate.offline.reading.files import Manifest, read_manifests
@@ -65,8 +65,9 @@ def lint_files(arguments: Sequence[str], namespace: str) -> Report:
     bundle = Bundle([each.obj for each in manifests], cache(_script_answer))
     entries = [Entry(fault.file, fault.line, "unreadable", fault.message) for fault in faults]
     valid = []
-    for manifest in manifests:
-        found = [entry_at(manifest, one.path, one.severity, one.detail) for one in bundle.check(manifest.obj)]
+    for written, manifest in zip(read, manifests, strict=True):
+        findings = *check_nulls(written.obj), *bundle.check(manifest.obj)
+        found = [entry_at(manifest, one.path, one.severity, one.detail) for one in findings]
         entries += sorted(found, key=lambda entry: entry.line)
         if all(entry.severity == "warning" for entry in found):
             valid.append(manifest)

@@ -49,6 +49,7 @@ def test_every_kind_of_check_is_accepted():
         ({"query": "up", "max": 10**400}, "not a number"),
         ({"query": "up", "min": 0, "max": "5%"}, "is not a number"),
         ({"query": "sum(up", "max": 1}, "is not PromQL"),
+        ({"query": "avg:cpu{env:prod}", "max": 1}, "under datadog.query"),
         ({"query": "up[5m]", "max": 1}, "gives a range"),
         ({"query": "-" * 3000 + "up", "max": 1}, "over 100 operators"),
         ({"query": 'up{pod="${pod}"}', "max": 1}, "is not a placeholder"),
@@ -81,6 +82,11 @@ def test_every_kind_of_check_is_accepted():
 def test_a_bad_check_is_refused_with_its_cure(check, expected):
     found = findings({"name": "one", **check})
     assert found and found[0].startswith("error spec.analysis.checks[0]") and expected in found[0], found
+
+
+def test_pods_that_are_matched_by_equality_are_warned_of():
+    (found,) = findings({"name": "paid", "query": COUNTER.replace("=~", "="), "min": 1})
+    assert found.startswith("warning") and "write =~" in found
 
 
 def test_the_interval_and_the_number_and_names_of_checks_are_limited():

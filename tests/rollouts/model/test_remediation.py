@@ -2,6 +2,7 @@
 
 import pytest
 
+from rules.api.status import HistoryEntry, RolloutStatus
 from rules.release import verbs
 from tests.rollouts.model.kubernetes import BROKEN, clone
 from tests.rollouts.model.test_scenarios import edit, releasing
@@ -58,3 +59,9 @@ def test_a_release_that_failed_by_itself_gets_the_retries_that_flux_is_told_to_m
         edit(cluster, image=image)
         cluster.run()
     assert cluster.status.release
+
+
+def test_a_retry_after_a_rollback_says_to_apply_the_revision():
+    status = RolloutStatus(history=[HistoryEntry(revision="abc", outcome="AnalysisFailed")])
+    with pytest.raises(verbs.NotNow, match="to try revision abc again, apply it"):
+        verbs.retry(status)

@@ -5,19 +5,20 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from cluster.api import Api
-from cluster.errors import ApiError, ClusterError, Unreachable
+from cluster.errors import ApiError, ClusterError, Forbidden, Unreachable
 from cluster.resources import OWN_SUBJECT_REVIEWS, ROLLOUTS
 from controller.rollouts.naming import rollouts_naming
 from rules.config.kinds import kind_called
 from rules.kube.durations import parse_duration
 from rules.kube.objects import Json, dig
+from rules.protect.shapes import rollout_name
 from rules.text import printable
 from rules.workloads import WORKLOAD_KINDS
 from tidegate.errors import Failure
 
 
 async def find_rollout(api: Api, namespace: str, name: str) -> Json:
-    """`name` is the Rollout's own, or its workload's as in `deploy/web`."""
+    """`name` is the Rollout's own, or its workload's as in `deploy/web`. Under the label, `web` will do."""
     word, slash, workload = name.partition("/")
     if slash and (kind := kind_called(word)) and kind.name in WORKLOAD_KINDS:
         if naming := await rollouts_naming(api, namespace, kind.name, workload):
@@ -28,6 +29,10 @@ async def find_rollout(api: Api, namespace: str, name: str) -> Json:
         )
     if rollout := await api.find(ROLLOUTS, namespace, name.removeprefix("rollout/")):
         return rollout
+    with contextlib.suppress(Forbidden):
+        made = [await api.find(ROLLOUTS, namespace, rollout_name(each, name)) for each in WORKLOAD_KINDS]
+        if len(found := list(filter(None, made))) == 1:
+            return found[0]
     raise Failure(
         f"there is no Rollout {printable(name)} in namespace {printable(namespace)}; "
         "give the Rollout's own name or a workload such as deploy/web, "
