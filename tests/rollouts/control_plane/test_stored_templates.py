@@ -6,6 +6,7 @@ import pytest
 
 from rules.kube.objects import annotations_of
 from rules.marks import template_digest_of
+from rules.workloads.stable_template import noted_stable
 from tests.rollouts.control_plane.test_config import OPT_IN, config, configured, stamp
 from tests.rollouts.control_plane.test_in_place import plan, workload
 from tests.rollouts.mirror import MIRROR, mirroring
@@ -76,6 +77,8 @@ def test_a_stateful_set_keeps_its_step_and_its_own_strategy_through_a_second_cal
         site.wait_for_condition("Ready", "UpToDate")
         site.kubectl.apply(workload("StatefulSet", "web:2"))
         eventually(lambda: site.status.current_step_state == "StepPaused")
+        # The note follows the status.
+        eventually(lambda: noted_stable(site.get("StatefulSet")))
         before = site.get("StatefulSet")
         site.kubectl.apply(workload("StatefulSet", "web:2"))
         eventually(lambda: site.get("StatefulSet")["spec"] == before["spec"])
