@@ -4,7 +4,7 @@ import json
 import ssl
 from collections.abc import Callable
 
-from rules.kube.objects import Json, mappings_at
+from rules.kube.objects import Json, condition_of, dig
 from tidegate.sandbox import server
 from tidegate.sandbox.control_plane import ControlPlane
 from tidegate.sandbox.process import wait_until
@@ -30,8 +30,7 @@ def wait_for_crds(kubectl: Callable[..., str]) -> None:
     """`kubectl wait` fails at once on a CRD that has no conditions yet."""
 
     def is_established(crd: Json) -> bool:
-        conditions = mappings_at(crd, "status", "conditions")
-        return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+        return dig(condition_of(crd, "Established"), "status") == "True"
 
     def all_are() -> bool:
         return all(map(is_established, json.loads(kubectl("get", "crds", "--output=json"))["items"]))
