@@ -190,7 +190,9 @@ def test_an_aborted_daemon_set_gets_its_stable_template_back_and_keeps_it_from_g
     eventually(lambda: site.status.history and site.status.history[-1].sources == ["configmap/web"])
     pauses_at(site, 1, v1=2, v2=1)
     site.abort()
-    assert site.wait_for_condition("Stalled", "Aborted") and images(site) == {"web:1": 3}
+    site.wait_for_condition("Stalled", "Aborted")
+    assert set(images(site)) == {"web:1"}
+    eventually(lambda: images(site) == {"web:1": 3})
     assert site.get("DaemonSet")["spec"]["template"] == before["spec"]["template"]
     assert_handed_back(site, "DaemonSet", before)
 
