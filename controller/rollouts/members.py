@@ -7,9 +7,9 @@ from cluster.informer import Informer, Key
 from cluster.resources import ROLLOUTS
 from rules.api.status import status_of
 from rules.marks import is_held
-from rules.release.aborted_config import stable_record
 from rules.release.model.members import Member, Stage, new_content, reached
 from rules.release.model.observed import Observed
+from rules.release.model.records import stable_record
 from rules.release.status.members import member_of
 
 

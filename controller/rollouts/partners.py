@@ -13,9 +13,9 @@ from rules.api.status import status_of
 from rules.config.protected import is_protected_by
 from rules.kube.objects import Json, name_of
 from rules.marks import ROLLOUT_LABEL
-from rules.release.aborted_config import stable_record
 from rules.release.model.observed import Observed
 from rules.release.model.partners import MOST_PARTNERS, Partner, new_secrets, partner_of
+from rules.release.model.records import stable_record
 
 
 async def read_partners(api: Api, seen: Observed, watches: Watches, config: PendingConfig) -> list[Partner]:

@@ -30,7 +30,7 @@ from rules.config.workload import Workload
 from rules.kube.objects import Json, is_deleted, labels_of, mapping_at, name_of, namespace_of, uid_of
 from rules.marks import HOLD_LABEL, RECORD_LABEL, ROLLOUT_LABEL, TEMPLATE_HASH_LABEL, reload_hash_of
 from rules.protect.renames import PODS_OF
-from rules.release.aborted_config import stable_record
+from rules.release.model.records import stable_record
 from rules.reload.source_guard import is_guarded
 
 RESOURCES = SOURCE_RESOURCES | {pruning.SERVICE_ACCOUNT: SERVICE_ACCOUNTS}

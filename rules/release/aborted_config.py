@@ -10,9 +10,9 @@ from rules.config.revision import Comparison, kept_for
 from rules.config.sources import Sources
 from rules.config.state import ReloadState
 from rules.config.workload import Workload
-from rules.kube.objects import Json, dig, mapping_at
+from rules.kube.objects import Json, mapping_at
 from rules.marks import is_held, reload_hash_of, revision_of, template_digest_of, template_of
-from rules.release.model.records import in_order
+from rules.release.model.records import stable_record
 from rules.reload.keeping import Stable, after_config_abort, after_template_abort
 
 
@@ -30,13 +30,6 @@ class Sequel(NamedTuple):
     state: ReloadState
     found: Comparison
     rotated: Sequence[str] = ()
-
-
-def stable_record(workload: Json, records: list[Json]) -> Json | None:
-    """Reads like the workload with its stable template."""
-    uid = dig(workload, "metadata", "uid")
-    own = [each["data"] for each in in_order(records) if each["data"].get("workloadUid") == uid]
-    return own[-1] if own else None
 
 
 def abort_of(workload: Json, rollout: Json | None, records: list[Json]) -> Abort | None:

@@ -11,9 +11,8 @@ from rules.kube.objects import Json, labels_of, with_value
 from rules.kube.pod_edits import with_other_template
 from rules.marks import Hold, hold_of, is_held, revision_of, template_of
 from rules.release.admission import Admission
-from rules.release.model.records import in_order, template_hash_in
-from rules.workloads import InPlaceKind, Revision, kind_of
-from rules.workloads.stable_template import noted_stable
+from rules.release.model.records import latest_stable
+from rules.workloads import InPlaceKind, kind_of
 
 # A DaemonSet takes a pod that has its generation for an updated one, whatever its hash.
 _GENERATION_LABEL: Final = "pod-template-generation"
@@ -31,7 +30,7 @@ def admit_pod(pod: Json, workload: Json, revision_objects: Sequence[Json], recor
     if is_kept_back and given is not newest:
         return Admission("passed", pod)
     decision, wanted = (
-        ("updated", newest) if is_due and not is_kept_back else ("stable", _stable(workload, records))
+        ("updated", newest) if is_due and not is_kept_back else ("stable", latest_stable(workload, records))
     )
     if given is None or wanted is None or revision_of(given.data) == revision_of(wanted.data):
         return Admission("passed", pod)
@@ -40,13 +39,3 @@ def admit_pod(pod: Json, workload: Json, revision_objects: Sequence[Json], recor
     return Admission(
         decision, with_value(result, ("metadata", "labels"), labels | {kind.hash_label: wanted.hash})
     )
-
-
-def _stable(workload: Json, records: list[Json]) -> Revision | None:
-    own = [
-        each for each in in_order(records) if each["data"].get("workloadUid") == workload["metadata"]["uid"]
-    ]
-    if own:
-        return Revision(template_hash_in(own[-1]), own[-1]["data"])
-    noted = noted_stable(workload)
-    return Revision(noted.hash, noted.data) if noted else None

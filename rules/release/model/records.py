@@ -8,12 +8,21 @@ from rules.kube.inheritance import inheriting, set_apart
 from rules.kube.objects import Json, count, dig, labels_of, mapping_at, uid_of, with_value
 from rules.kube.owners import reference_to
 from rules.kube.selectors import selects
-from rules.marks import RECORD_LABEL, TEMPLATE_HASH_LABEL, reload_hash_of, revision_of, template_digest_of
+from rules.marks import (
+    RECORD_LABEL,
+    TEMPLATE_HASH_LABEL,
+    is_held,
+    reload_hash_of,
+    revision_of,
+    template_digest_of,
+)
 from rules.release.model.actions import Create, Delete, Update, Write
 from rules.release.model.observed import Observed
 from rules.workloads import Revision, kind_of
+from rules.workloads.stable_template import noted_stable
 
 FORMAT_VERSION: Final = 1
+_HASH_PATH: Final = ("spec", "template", "metadata", "labels", TEMPLATE_HASH_LABEL)
 
 
 def in_order(records: list[Json]) -> list[Json]:
@@ -38,6 +47,26 @@ def _own(workload: Json | None, records: Sequence[Json]) -> list[Json]:
     """Without those of an earlier Deployment of the same name."""
     uid = uid_of(workload)
     return [record for record in in_order(list(records)) if record["data"].get("workloadUid") == uid]
+
+
+def inherited_stable(workload: Json | None, records: Sequence[Json]) -> Revision | None:
+    """That of an earlier workload of this name, until this one has a ready pod and so its own record."""
+    noted = noted_stable(workload) if is_held(workload) and not _own(workload, records) else None
+    if noted is None:
+        return None
+    return Revision(noted.hash, with_value(noted.data, _HASH_PATH, noted.hash))
+
+
+def latest_stable(workload: Json, records: Sequence[Json]) -> Revision | None:
+    if own := _own(workload, records):
+        return Revision(template_hash_in(own[-1]), own[-1]["data"])
+    return inherited_stable(workload, records)
+
+
+def stable_record(workload: Json, records: Sequence[Json]) -> Json | None:
+    """Reads like the workload with its stable template."""
+    stable = latest_stable(workload, records)
+    return stable.data if stable else None
 
 
 def is_recorded(seen: Observed) -> bool:

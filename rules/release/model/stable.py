@@ -2,13 +2,12 @@
 
 from itertools import takewhile
 
-from rules.kube.objects import Json, dig, with_value
+from rules.kube.objects import Json, dig
 from rules.kube.owners import is_controlled_by
-from rules.marks import TEMPLATE_HASH_LABEL, images_of, is_held, revision_of, template_digest_of
+from rules.marks import images_of, is_held, revision_of, template_digest_of
 from rules.release.model.context import PROMOTED, ReleaseContext
-from rules.release.model.records import of_workload, revision_in, template_hash_in
+from rules.release.model.records import inherited_stable, of_workload, revision_in, template_hash_in
 from rules.workloads import Revision
-from rules.workloads.stable_template import noted_stable
 
 
 def stable_revision(context: ReleaseContext) -> Revision | None:
@@ -17,7 +16,7 @@ def stable_revision(context: ReleaseContext) -> Revision | None:
     if seen.workload is None:
         return None
     # Otherwise the workload may have rolled while no Rollout was in charge, and the record be out of date.
-    inherited = _inherited(context)
+    inherited = inherited_stable(seen.workload, seen.records)
     has_aborted_image = not set(status.aborted_images).isdisjoint(images_of(seen.workload))
     is_certain = bool(status.release or status.aborted_revision or has_aborted_image or inherited)
     wanted = inherited.hash if inherited else _known_hash(context)
@@ -35,16 +34,6 @@ def stable_revision(context: ReleaseContext) -> Revision | None:
                 return Revision(wanted, record["data"])
     live.sort(key=lambda each: dig(each.source, "metadata", "creationTimestamp") or "")
     return max(live, key=lambda each: each.ready, default=None)
-
-
-def _inherited(context: ReleaseContext) -> Revision | None:
-    """That of an earlier workload of this name, until this one has a record of its own."""
-    seen = context.seen
-    noted = noted_stable(seen.workload) if is_held(seen.workload) and not of_workload(seen) else None
-    if noted is None:
-        return None
-    path = ("spec", "template", "metadata", "labels", TEMPLATE_HASH_LABEL)
-    return Revision(noted.hash, with_value(noted.data, path, noted.hash))
 
 
 def _is_unfinished(context: ReleaseContext, live: list[Revision]) -> bool:

@@ -10,8 +10,8 @@ from rules.config.revision import compare
 from rules.config.sources import read_source
 from rules.kube.objects import is_ready, uid_of
 from rules.release import verbs
-from rules.release.aborted_config import stable_record
 from rules.release.model.partners import new_secrets, partner_of
+from rules.release.model.records import stable_record
 from rules.release.status.members import member_of
 from tests.rollouts.analysis.subjects import subject
 from tests.rollouts.model.kubernetes import clone

@@ -6,11 +6,11 @@ import pytest
 
 from rules.config.names import STATE
 from rules.config.workload import state_text_of
-from rules.kube.objects import annotations_of, labels_of, name_of, uid_of
+from rules.kube.objects import annotations_of, dig, labels_of, name_of, uid_of
 from rules.kube.timestamps import timestamp
 from rules.release.model.backup import REJECTED_ANNOTATION
 from rules.workloads.stable_template import STABLE_ANNOTATION
-from tests.reload.objects import config_map, secret
+from tests.reload.objects import config_map, secret, state
 from tests.reload.objects import workload as following
 from tests.rollouts.control_plane.test_in_place import (  # noqa: F401
     apply,
@@ -137,11 +137,13 @@ def test_a_stateful_set_keeps_its_step_when_it_is_scaled_and_its_rejection_when_
     assert replace_pod(site, "web-2") == "web:2"
     site.kubectl("scale", "statefulset/web", "--replicas=1")
     pauses_at(site, 1, v2=1)
-    eventually(
-        lambda: (
-            len({site.get("StatefulSet")["status"][f"{each}Revision"] for each in ("current", "update")}) == 1
-        )
-    )
+
+    def is_held_with_only_the_new_revision():
+        live = site.get("StatefulSet")
+        is_held = live["spec"]["updateStrategy"]["rollingUpdate"]["partition"] > 5
+        return is_held and live["status"]["currentRevision"] == live["status"]["updateRevision"]
+
+    eventually(is_held_with_only_the_new_revision)
     site.kubectl("scale", "statefulset/web", "--replicas=5")
     pauses_at(site, 1, v1=4, v2=1)
     site.abort()
@@ -211,19 +213,38 @@ def test_a_daemon_set_surges_and_its_replaced_pods_stay_stable(site, three_nodes
     assert_handed_back(site, "DaemonSet", before)
 
 
+def abort_bad_config(site):
+    site.start_following()
+    site.kubectl.apply(config_map("web", {"n": "bad"}))
+    site.wait_for_step(1)
+    site.abort()
+
+
+def replace_by_force(site):
+    eventually(
+        lambda: annotations_of(site.get("Rollout")).get(STATE) == state_text_of(site.get("Deployment"))
+    )
+    site.kubectl.send("replace", "--force", objects=[following("web", USES, QUICK)])
+
+
+def test_a_rotation_ships_no_aborted_config_before_a_new_deployment_has_a_ready_pod(app, kubectl):  # noqa: F811
+    abort_bad_config(app)
+    kubectl("create", "quota", "full", "--hard=pods=0")
+    eventually(lambda: app.get("ResourceQuota", "full")["status"].get("used"))
+    replace_by_force(app)
+    app.wait_for_event("StableRestored")
+    kubectl.apply(secret("db", {"s": "2"}))
+    eventually(lambda: dig(state(app.get("Deployment")), "last", "sources") == ["secret/db"])
+    assert list(state(app.get("Deployment")).get("rejected", ())) == ["configmap/web"]
+
+
 def test_a_deployment_that_is_made_again_does_not_read_aborted_config(app, kubectl):  # noqa: F811
     def make_again():
-        eventually(
-            lambda: annotations_of(app.get("Rollout")).get(STATE) == state_text_of(app.get("Deployment"))
-        )
         old = app.pods()
-        kubectl.send("replace", "--force", objects=[following("web", USES, QUICK)])
+        replace_by_force(app)
         eventually(lambda: app.pods() and not app.pods() & old)
 
-    app.start_following()
-    kubectl.apply(config_map("web", {"n": "bad"}))
-    app.wait_for_step(1)
-    app.abort()
+    abort_bad_config(app)
     make_again()
     app.until_stable_reads(n="good", s="1")
 

@@ -69,7 +69,7 @@ def test_every_service_keeps_the_pods_that_served_and_gets_no_canary(site):
     served = eventually(lambda: len(found := endpoints(site)) == 4 and found)
     site.release()
     assert endpoints(site) == endpoints(site, "inner") == served
-    assert set(endpoints(site, "scraped")) == {*served, *site.pods(canary=True)}
+    eventually(lambda: set(endpoints(site, "scraped")) == {*served, *site.pods(canary=True)})
 
     site.kubectl.send("replace", objects=[service(name="inner")])
     assert "stable.tidegate.dev/web" in site.get("Service", "inner")["spec"]["selector"]

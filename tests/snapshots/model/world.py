@@ -18,7 +18,8 @@ from rules.kube.merge_patch import merged
 from rules.kube.objects import annotations_of, labels_of, name_of, uid_of
 from rules.marks import CANARY_LABEL
 from rules.release import verbs
-from rules.release.aborted_config import abort_of, sequel, stable_record
+from rules.release.aborted_config import abort_of, sequel
+from rules.release.model.records import stable_record
 from rules.reload import keeping
 from rules.reload.stamping import Marks, baseline, rolled
 from tests.reload.objects import OPT_IN, config_map, env_from, secret
