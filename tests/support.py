@@ -81,6 +81,17 @@ def events(kubectl, reason):
     return kubectl.get("events", f"--field-selector=reason={reason}")["items"]
 
 
+def events_about(kubectl, reason, *names):
+    """Each object's message, once these have theirs. An Event is written after what it tells of."""
+
+    def messages():
+        told = {each["involvedObject"]["name"]: each["message"] for each in events(kubectl, reason)}
+        assert told.keys() >= set(names), told
+        return told
+
+    return eventually(messages)
+
+
 def audit_events(plane, namespace):
     lines = plane.audit_log.read_text().split("\n")[:-1]
     return [json.loads(line) for line in lines if f'"namespace":"{namespace}"' in line]

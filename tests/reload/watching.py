@@ -13,9 +13,10 @@ QUICK_SETTLE = "--settle=300ms"
 
 
 def settle(kubectl):
-    """Returns once the controller has acted on all that was written before.
+    """Returns once the controller has had its turn at all that was written before.
 
-    A new workload's sources change last, and it waits out the same settle time, so it rolls last.
+    A new workload's sources change last, and it waits out the same settle time, so it falls due last.
+    Use it to show that something did not happen, and wait for what should.
     """
     name = f"marker-{uuid.uuid4().hex[:6]}"
     uses = env_from(f"configmap/{name}", f"secret/{name}")
@@ -51,9 +52,12 @@ def rollouts(kubectl):
     return eventually(counted)
 
 
-def settled_rollouts(kubectl):
+def assert_rollouts(kubectl, expected):
+    """That these come to pass, and no more. A write that meets a conflict may land after the marker's."""
     settle(kubectl)
-    return rollouts(kubectl)
+    eventually(lambda: collections.Counter(rollouts(kubectl)) >= collections.Counter(expected))
+    found = rollouts(kubectl)
+    assert found == expected, found
 
 
 def stamp_of(kubectl, what):

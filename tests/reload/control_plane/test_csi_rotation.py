@@ -12,11 +12,11 @@ from rules.config.names import ALLOW_NAMESPACES, RELOAD_ON, WINDOW
 from tests import crds
 from tests.reload.control_plane.test_windows import CLOSED, UNTIL
 from tests.reload.objects import config_map, env_from, mounting, pod_status, provider_class, state, workload
-from tests.reload.watching import rollouts, settled_rollouts
+from tests.reload.watching import assert_rollouts, rollouts
 from tests.rollouts.site import Site, rollout
 from tests.server.control_plane.test_cluster_layer import with_api
 from tests.snapshots.objects import SNAPSHOT, pods, running
-from tests.support import events, eventually
+from tests.support import events_about, eventually
 from tidegate.doctor.csi_rotation import csi_rotation
 from tidegate.installation import Installation
 
@@ -89,7 +89,7 @@ def test_switching_on_restarts_nothing_and_each_rotation_rolls_once(kubectl, pla
         eventually(lambda name=name: VAULT in (state(kubectl.get(name)) or {}).get("rotations", ()))
     for name in "deploy/wave", "deploymentconfig/dc":
         assert eventually(lambda name=name: state(kubectl.get(name)))["sources"]
-    assert settled_rollouts(kubectl) == {"web": 0, "lists": 0, "wave": 0, "night": 0}
+    assert_rollouts(kubectl, {"web": 0, "lists": 0, "wave": 0, "night": 0})
     assert kubectl.get("deploymentconfig/dc")["metadata"]["generation"] == 1
 
     # The Rollout holds the change, so the old pods are still there to report one after another.
@@ -103,11 +103,11 @@ def test_switching_on_restarts_nothing_and_each_rotation_rolls_once(kubectl, pla
     report(kubectl, "3", *web[1:], *night)
     site.approve()
     site.wait_for_condition("Succeeded", "Promoted")
-    assert len(events(kubectl, "ReloadHeld")) == 1
+    assert len(site.wait_for_event("ReloadHeld")) == 1
     kubectl.apply(config_map("app", {"n": "2"}))
     shared.apply(config_map("ca", {"n": "2"}, {ALLOW_NAMESPACES: kubectl.namespace}))
-    assert settled_rollouts(kubectl) == {"web": 1, "lists": 1, "wave": 1, "night": 0}
-    reloaded = sorted(each["involvedObject"]["name"] for each in events(kubectl, "Reloaded"))
+    assert_rollouts(kubectl, {"web": 1, "lists": 1, "wave": 1, "night": 0})
+    reloaded = sorted(events_about(kubectl, "Reloaded", "dc", "lists", "wave"))
     assert [name for name in reloaded if "marker" not in name] == ["dc", "lists", "wave"]
 
     explained = json.loads(

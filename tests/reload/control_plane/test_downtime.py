@@ -1,7 +1,7 @@
 """Installing, stopping and restarting Tidegate, and losing its key."""
 
 from tests.reload.objects import config_map, env_from, state, workload
-from tests.reload.watching import QUICK_SETTLE, rollouts, settled_rollouts, stamp_of
+from tests.reload.watching import QUICK_SETTLE, assert_rollouts, noted_sources, rollouts, stamp_of
 from tests.support import eventually
 
 KEY = "secret/tidegate-reload-key"
@@ -21,11 +21,12 @@ def test_an_install_rolls_nothing_and_a_restart_catches_up_exactly(kubectl, plan
     kubectl.send("replace", objects=app("replaced")[1:])
     assert "failed-open" in plane.tidegate("audit", plane.audit_log, "-n", kubectl.namespace).stdout
     serve(QUICK_SETTLE)
-    assert settled_rollouts(kubectl) == {"changed": 1, "untouched": 0, "unseen": 0, "replaced": 1}
+    assert_rollouts(kubectl, {"changed": 1, "untouched": 0, "unseen": 0, "replaced": 1})
+    eventually(lambda: noted_sources(kubectl, "deploy/unseen"))
     assert stamp_of(kubectl, "deploy/unseen") is None
 
     kubectl.apply(config_map("unseen", {"n": "2"}))
-    assert settled_rollouts(kubectl)["unseen"] == 1
+    assert_rollouts(kubectl, {"changed": 1, "untouched": 0, "unseen": 1, "replaced": 1})
 
 
 def test_a_lost_key_rolls_nothing(kubectl, serve):
@@ -40,7 +41,7 @@ def test_a_lost_key_rolls_nothing(kubectl, serve):
     serve.stop()
     own("delete", KEY)
     serve(QUICK_SETTLE)
-    assert settled_rollouts(kubectl) == {"app": 0}
-    assert state(kubectl.get("deploy/app"))["key"] != first
+    assert_rollouts(kubectl, {"app": 0})
+    eventually(lambda: state(kubectl.get("deploy/app"))["key"] != first)
     kubectl.apply(config_map("app", {"n": "2"}))
-    assert settled_rollouts(kubectl) == {"app": 1}
+    assert_rollouts(kubectl, {"app": 1})

@@ -1,7 +1,7 @@
 """The flags that choose what is followed, the brakes on storms, and `--observe`."""
 
 from tests.reload.objects import OPT_IN, config_map, env_from, secret, state, workload
-from tests.reload.watching import QUICK_SETTLE, noted_sources, rollouts, settled_rollouts, stamp_of
+from tests.reload.watching import QUICK_SETTLE, assert_rollouts, noted_sources, rollouts, stamp_of
 from tests.support import audit_events, continuously, events, eventually, metric
 
 USES = env_from("configmap/app")
@@ -47,14 +47,14 @@ def test_reload_all_follows_only_what_the_selectors_match(kubectl, plane, serve)
         each.apply(workload("app", USES))
     rollouts(kubectl)
     configure("2")
-    assert settled_rollouts(kubectl) == {"plain": 1, "out": 0, "frozen": 0, "wave": 0}
+    assert_rollouts(kubectl, {"plain": 1, "out": 0, "frozen": 0, "wave": 0})
     assert [state(each.get("deploy/app")) for each in (skipped, unlabelled)] == [None, None]
     assert state(kubectl.get("sts/set")) is None
     assert "is followed" in plane.tidegate("explain", "deploy/plain", "-n", kubectl.namespace).stdout
 
     plane.kubectl("label", "namespace", unlabelled.namespace, "reload=on")
-    assert settled_rollouts(unlabelled) == {"app": 0}
-    assert state(unlabelled.get("deploy/app"))
+    assert_rollouts(unlabelled, {"app": 0})
+    eventually(lambda: noted_sources(unlabelled, "deploy/app"))
     plane.kubectl("delete", "namespace", skipped.namespace, unlabelled.namespace, "--wait=false")
 
 

@@ -7,9 +7,9 @@ import yaml
 
 from tests.reload.objects import OPT_IN, config_map, env_from, env_key, secret, stamp, state, workload
 from tests.reload.watching import (
+    assert_rollouts,
+    noted_sources,
     rollouts,
-    settle,
-    settled_rollouts,
     stamp_of,
     wait_for_new_stamp,
     within_the_settle_time,
@@ -37,11 +37,11 @@ def test_config_and_image_together_roll_once_and_leave_no_diff(kubectl):
     with within_the_settle_time(kubectl, *ways):
         assert deploy(2) == {"client": 1, "server": 1}
         assert deploy(3) == {"client": 2, "server": 2}
-    assert settled_rollouts(kubectl) == {"client": 2, "server": 2}
+    assert_rollouts(kubectl, {"client": 2, "server": 2})
 
     for name, flags in ways.items():
         kubectl.send("apply", *flags, objects=[config_map(name, {"n": "alone"})])
-    assert settled_rollouts(kubectl) == {"client": 3, "server": 3}
+    assert_rollouts(kubectl, {"client": 3, "server": 3})
     for name, flags in ways.items():
         diff = kubectl.send("diff", *flags, objects=release(name, 3)[2:], check=False)
         assert (diff.returncode, diff.stdout, diff.stderr) == (0, "", "")
@@ -62,12 +62,12 @@ def test_helm_upgrade_rolls_once(kubectl, helm, tmp_path):
     rollouts(kubectl)
     with within_the_settle_time(kubectl, "app"):
         upgrade(release("app", 2))
-    assert settled_rollouts(kubectl) == {"app": 1}
+    assert_rollouts(kubectl, {"app": 1})
     upgrade([*release("app", 3)[:2], release("app", 2)[2]])
-    assert settled_rollouts(kubectl) == {"app": 2}
+    assert_rollouts(kubectl, {"app": 2})
     with within_the_settle_time(kubectl, "app"):
         upgrade(release("app", 4))
-    assert settled_rollouts(kubectl) == {"app": 3}
+    assert_rollouts(kubectl, {"app": 3})
 
 
 def test_changes_that_the_pods_cannot_see_roll_nothing(kubectl):
@@ -91,7 +91,7 @@ def test_changes_that_the_pods_cannot_see_roll_nothing(kubectl):
         config_map("opted-out", {"used": "2"}),
         config_map("control", {"used": "2"}),
     )
-    assert settled_rollouts(kubectl) == dict.fromkeys(names, 0) | {"control": 1}
+    assert_rollouts(kubectl, dict.fromkeys(names, 0) | {"control": 1})
     assert stamp_of(kubectl, "deploy/replaced") == before["replaced"]
     assert state(kubectl.get("deploy/replaced"))
     assert state(kubectl.get("deploy/opted-out")) is None
@@ -101,7 +101,7 @@ def test_opting_in_a_running_workload_restarts_nothing_and_a_revert_brings_its_t
     kubectl.apply(config_map("app", {"n": "1"}), workload("app", env_from("configmap/app"), {}))
     original = kubectl.get("deploy/app")["spec"]["template"]
     kubectl.apply(workload("app", env_from("configmap/app")))
-    assert settled_rollouts(kubectl) == {"app": 0}
+    assert_rollouts(kubectl, {"app": 0})
     assert stamp_of(kubectl, "deploy/app") is None
 
     kubectl.apply(config_map("app", {"n": "2"}))
@@ -116,7 +116,7 @@ def test_a_scale_during_the_settle_time_does_not_bring_the_change_forward(kubect
     kubectl.apply(config_map("app", {"n": "2"}))
     kubectl("scale", "deploy/app", "--replicas=2")
     kubectl.send("replace", objects=[slow])
-    assert settled_rollouts(kubectl) == {"app": 0}
+    assert_rollouts(kubectl, {"app": 0})
     assert metric(server, "tidegate_reload_pending_workloads") >= 1
     assert "paused" not in kubectl.get("deploy/app")["spec"]
 
@@ -139,15 +139,17 @@ def test_a_late_or_deleted_source_rolls_only_pods_that_ran_without_its_value(kub
         config_map("optional", {"n": "1"}),
         config_map("sibling", {"n": "2"}),
     )
-    assert settled_rollouts(kubectl) == {"late": 0, "late-key": 0, "optional": 1, "deleted": 0}
+    assert_rollouts(kubectl, {"late": 0, "late-key": 0, "optional": 1, "deleted": 0})
     (warning,) = eventually(lambda: events(kubectl, "SourceMissing"))
     assert (warning["type"], warning["involvedObject"]["name"]) == ("Warning", "deleted")
     assert "configmap/deleted" in warning["message"]
+    for name in "deploy/late", "deploy/late-key":
+        eventually(lambda name=name: "pending" not in noted_sources(kubectl, name).values())
 
     kubectl.apply(
         secret("late", {"n": "2"}), secret("late-key", {"tls": "2"}), config_map("deleted", {"n": "1"})
     )
-    assert settled_rollouts(kubectl) == {"late": 1, "late-key": 1, "optional": 1, "deleted": 1}
+    assert_rollouts(kubectl, {"late": 1, "late-key": 1, "optional": 1, "deleted": 1})
 
 
 def test_undo_keeps_the_current_hash_and_says_that_config_stays(kubectl):
@@ -163,7 +165,7 @@ def test_undo_keeps_the_current_hash_and_says_that_config_stays(kubectl):
         in kubectl.run("rollout", "undo", "deploy/app", check=False).stderr
     )
     assert stamp_of(kubectl, "deploy/app") == second
-    assert settled_rollouts(kubectl) == {"app": 1}
+    assert_rollouts(kubectl, {"app": 1})
 
 
 def test_reloader_and_wave_annotations_work_and_bad_values_warn(kubectl):
@@ -188,10 +190,10 @@ def test_reloader_and_wave_annotations_work_and_bad_values_warn(kubectl):
     assert "reloader.stakater.com/auto: 'yes' has no effect" in applied.stderr
     assert "'(broken' is skipped" in applied.stderr
     assert "tidegate.dev/relaod: has no effect" in applied.stderr
-    settle(kubectl)
+    eventually(lambda: noted_sources(kubectl, "deploy/listed"))
     kubectl.apply(config_map("shared-1", {"n": "2"}, {"reloader.stakater.com/match": "true"}))
     rolled = dict.fromkeys(["auto", "search", "listed", "wave", "on-template"], 1)
-    assert settled_rollouts(kubectl) == rolled | {"yes": 0, "misspelt": 0}
+    assert_rollouts(kubectl, rolled | {"yes": 0, "misspelt": 0})
 
 
 def test_an_opt_in_as_a_label_or_in_another_domain_is_warned_of(kubectl, server):

@@ -4,8 +4,8 @@ import json
 
 from rules.config.names import ALLOW_NAMESPACES, RELOAD_ON
 from tests.reload.objects import secret, state, workload
-from tests.reload.watching import noted_sources, rollouts, settled_rollouts
-from tests.support import events, eventually
+from tests.reload.watching import assert_rollouts, noted_sources, rollouts
+from tests.support import events_about, eventually
 
 
 def test_it_is_followed_only_while_it_allows_the_namespace(server, kubectl, plane):
@@ -30,10 +30,10 @@ def test_it_is_followed_only_while_it_allows_the_namespace(server, kubectl, plan
     eventually(lambda: all(noted_sources(kubectl, f"deploy/{name}") for name in (*names[:2], "wave")))
 
     configure("2", allowed=allows, withdrawn={}, closed={}, granted=allows)
-    assert settled_rollouts(kubectl) == dict.fromkeys(names, 0) | {"allowed": 1, "wave": 1}
-    assert state(kubectl.get("deploy/granted"))["sources"]
+    assert_rollouts(kubectl, dict.fromkeys(names, 0) | {"allowed": 1, "wave": 1})
+    eventually(lambda: noted_sources(kubectl, "deploy/granted"))
     assert state(kubectl.get("deploy/closed")) == state(kubectl.get("deploy/absent"))
-    told = {each["involvedObject"]["name"]: each["message"] for each in events(kubectl, "SourceNotAllowed")}
+    told = events_about(kubectl, "SourceNotAllowed", "closed", "absent")
     assert told["closed"].replace("closed", "absent") == told["absent"]
 
     def statuses():

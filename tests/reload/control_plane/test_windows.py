@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from rules.config.names import WINDOW
 from tests.reload.objects import OPT_IN, config_map, env_from, workload
-from tests.reload.watching import rollouts, settled_rollouts
+from tests.reload.watching import assert_rollouts, rollouts
 from tests.rollouts.control_plane.test_config import config, configured
 from tests.rollouts.site import Site, rollout
 from tests.support import events, eventually
@@ -33,7 +33,7 @@ def test_outside_its_window_only_a_new_template_restarts_pods(server, kubectl, p
     kubectl.apply(workload("deployed", USES, CLOSED, image="app:2"))
     assert rollouts(kubectl) == {"waits": 0, "deployed": 1, "typo": 0}
     kubectl("annotate", "deploy/waits", "deploy/deployed", "--overwrite", OPEN)
-    assert settled_rollouts(kubectl) == {"waits": 1, "deployed": 1, "typo": 0}
+    assert_rollouts(kubectl, {"waits": 1, "deployed": 1, "typo": 0})
 
 
 def test_a_release_waits_unpaused_for_the_window_and_taking_it_back_does_not(server, kubectl, plane):

@@ -59,8 +59,8 @@ def test_a_config_change_is_a_canary_and_a_second_one_replaces_it(site):
 
     site.approve()
     site.wait_for_condition("Succeeded", "Promoted")
-    assert len(site.own_replica_sets()) == 2 and reload_events(site) == {("web", "ReloadHeld")}
     assert site.wait_for_event("ReloadHeld")[0].startswith("configmap/web changed, and Rollout web holds")
+    assert len(site.own_replica_sets()) == 2 and reload_events(site) == {("web", "ReloadHeld")}
     site.assert_no_trace()
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from tests.reload.objects import OPT_IN
-from tests.reload.watching import rollouts, settled_rollouts
+from tests.reload.watching import assert_rollouts, rollouts
 from tests.server.relay import Relay
 from tests.server.steps import EXACTLY, applying, change, deploy, fail_closed
 from tests.support import audit_events, eventually, metric
@@ -42,7 +42,7 @@ def test_a_rolling_restart_of_the_webhook_fails_no_apply(plane, kubectl, start):
                 change(kubectl)
                 assert old.stop() == 0
                 old = new
-        assert settled_rollouts(kubectl) == EXACTLY
+        assert_rollouts(kubectl, EXACTLY)
 
 
 def test_a_killed_leader_is_replaced_within_twenty_seconds(plane, kubectl, start):
@@ -58,7 +58,7 @@ def test_a_killed_leader_is_replaced_within_twenty_seconds(plane, kubectl, start
     eventually(lambda: metric(standby, "tidegate_leader"))
     gap = datetime.fromisoformat(lease(plane)["acquireTime"]) - datetime.fromisoformat(last["renewTime"])
     assert 15 <= gap.total_seconds() <= 20
-    assert settled_rollouts(kubectl) == EXACTLY
+    assert_rollouts(kubectl, EXACTLY)
 
 
 def test_a_leader_that_is_cut_off_stops_writing(plane, kubectl, start, network):
@@ -75,7 +75,7 @@ def test_a_leader_that_is_cut_off_stops_writing(plane, kubectl, start, network):
     network.flowing.set()
 
     eventually(lambda: rollouts(kubectl)["changed"])
-    assert settled_rollouts(kubectl) == EXACTLY
+    assert_rollouts(kubectl, EXACTLY)
     writers = {each["user"]["username"] for each in audit_events(plane, kubectl.namespace)}
     assert "tidegate" in writers
     assert f"system:serviceaccount:default:{network.account}" not in writers

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.reload.objects import config_map, env_from, secret, workload
-from tests.reload.watching import settled_rollouts
+from tests.reload.watching import assert_rollouts
 from tests.rollouts import builders
 from tests.rollouts.site import Site, deployment, rollout
 from tests.server.steps import (
@@ -38,7 +38,7 @@ def test_an_api_server_restart_loses_no_change_and_fails_no_apply(plane, kubectl
     change(kubectl)
     restart_api_server(plane)
     assert is_admitted(kubectl)
-    assert settled_rollouts(kubectl) == EXACTLY
+    assert_rollouts(kubectl, EXACTLY)
 
 
 def test_after_an_api_server_restart_an_aborted_canary_stays_until_proxies_can_have_heard(
@@ -66,7 +66,7 @@ def test_a_slow_api_server_delays_no_apply_past_the_timeout(plane, kubectl, star
     assert (applied.stderr, metric(server, "tidegate_live_reads_total", result="failed")) == ("", 1)
     change(kubectl)
     network.flowing.set()
-    assert settled_rollouts(kubectl) == {"changed": 1, "untouched": 1}
+    assert_rollouts(kubectl, {"changed": 1, "untouched": 1})
 
 
 def throttle(name):
@@ -101,7 +101,7 @@ def test_a_throttling_api_server_loses_no_change_and_fails_no_apply(plane, kubec
     eventually(lambda: kubectl.send("create", "--dry-run=server", objects=[wide]) and rejections())
     assert kubectl.apply(wide).stderr == ""
     change(kubectl)
-    assert settled_rollouts(kubectl) == EXACTLY | {"wide": 0}
+    assert_rollouts(kubectl, EXACTLY | {"wide": 0})
 
 
 def test_deleted_keys_and_webhook_configurations_come_back(plane, kubectl, start):
@@ -123,7 +123,7 @@ def test_deleted_keys_and_webhook_configurations_come_back(plane, kubectl, start
     )
     eventually(lambda: contents() == before)
     wait_until_admitted(kubectl)
-    assert settled_rollouts(kubectl) == EXACTLY
+    assert_rollouts(kubectl, EXACTLY)
 
 
 # Last, for every later Tidegate would have to list its Secrets.
@@ -150,4 +150,4 @@ def test_admissions_go_on_through_a_compacted_watch_and_a_large_relist(plane, ku
     with applying(kubectl):
         network.flowing.set()
         eventually(lambda: all(now > then for now, then in zip(lists(), before, strict=True)))
-    assert settled_rollouts(kubectl) == EXACTLY
+    assert_rollouts(kubectl, EXACTLY)

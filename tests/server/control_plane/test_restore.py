@@ -10,7 +10,7 @@ import pytest
 from cluster.cache import Cache
 from cluster.resources import CONFIG_MAPS
 from tests.reload.objects import config_map
-from tests.reload.watching import settled_rollouts
+from tests.reload.watching import assert_rollouts
 from tests.rollouts.site import Site, deployment, rollout
 from tests.server.control_plane.test_cluster_layer import until, with_api
 from tests.server.steps import EXACTLY, change, deploy, wait_until_admitted
@@ -57,14 +57,14 @@ def test_reloads_and_releases_go_on_and_what_was_lost_is_forgotten(plane, kubect
     etcdctl(plane, "snapshot", "save", tmp_path / "snapshot")
     write_often(kubectl, 400)
     kubectl.apply(config_map("untouched", {"n": "lost"}))
-    assert settled_rollouts(kubectl) == {"changed": 0, "untouched": 1}
+    assert_rollouts(kubectl, {"changed": 0, "untouched": 1})
     site.release()
 
     restore(plane, tmp_path / "snapshot")
     assert site.status.phase == "Healthy"
     wait_until_admitted(kubectl)
     change(kubectl)
-    assert settled_rollouts(kubectl) == EXACTLY
+    assert_rollouts(kubectl, EXACTLY)
     site.release()
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.compatibility.released import needed
-from tests.reload.watching import settled_rollouts
+from tests.reload.watching import assert_rollouts
 from tests.server.relay import Relay
 from tests.server.steps import EXACTLY, applying, change, deploy, status_at
 from tests.servers import hook_path
@@ -50,4 +50,4 @@ def test_both_versions_answer_until_the_old_one_has_gone_and_after_a_rollback(pl
                 old.start()
                 route_to(old_port)
                 assert new.stop() == 0
-            assert settled_rollouts(kubectl) == EXACTLY
+            assert_rollouts(kubectl, EXACTLY)

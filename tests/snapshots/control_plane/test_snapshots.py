@@ -13,7 +13,7 @@ from tests.reload.objects import OPT_IN, config_map, env_from, secret, state, wo
 from tests.reload.watching import settle
 from tests.rollouts.site import Site, rollout
 from tests.snapshots.objects import FLAGS, SNAPSHOT, copies, pods, running, seen_by
-from tests.support import ROOT, events, eventually
+from tests.support import ROOT, events, events_about, eventually
 
 USES = env_from("configmap/web")
 
@@ -81,7 +81,7 @@ def test_every_kind_reads_copies_and_an_undo_brings_back_image_and_config(plane,
     for name in undoable:
         until_running(kubectl, name, ("app:1", "good"))
     assert seen_by(kubectl, pods(kubectl, "sts")[0])["s"] == "old-password"
-    assert {each["involvedObject"]["name"] for each in events(kubectl, "ConfigUndone")} == set(undoable)
+    assert events_about(kubectl, "ConfigUndone", *undoable).keys() == set(undoable)
     report = json.loads(explain(plane, kubectl, "deploy/deploy", "-o", "json"))
     assert [each["status"] for each in report["sources"]] == ["undone", "undone", "current"]
     assert [each["status"] for each in report["snapshot"]["copies"]] == ["differs", "differs"]
@@ -152,7 +152,9 @@ def test_a_copy_comes_back_while_it_can_and_goes_when_nothing_needs_it(kubectl):
     # The copy of a kept revision is lost for good, and its name is taken.
     kubectl("delete", "configmap", kept["two"])
     kubectl.apply(config_map(kept["two"], {"n": "planted"}))
-    assert "is not Tidegate's" in kubectl.run("rollout", "undo", "deployment/web").stderr
+    undo = "rollout", "undo", "deployment/web"
+    eventually(lambda: "is not Tidegate's" in kubectl.run(*undo, "--dry-run=server").stderr)
+    kubectl(*undo)
     (event,) = eventually(lambda: events(kubectl, "SnapshotMissed"))
     until_running(kubectl, "web", ("app:1", "three"))
     assert event["involvedObject"]["name"] == pods(kubectl, "web")[0]["metadata"]["name"]
