@@ -16,6 +16,7 @@ from rules.api.sticky import Cookie, with_cookie
 from rules.kube.objects import Json, mapping_at
 
 FORMAT_VERSION: Final = 1
+_ADMISSION_SECONDS: Final = 5.0
 
 
 class Phase(StrEnum):
@@ -213,6 +214,10 @@ class GroupStatus(Part):
 class Pending(Part):
     replaces: Annotated[str, about("The Deployment's revision before the change.")] = ""
     time: Annotated[datetime | None, about("When the change was admitted.")] = None
+
+    def may_be_in_admission(self, now: datetime) -> bool:
+        """The mark is stored before the write that it announces."""
+        return self.time is not None and (now - self.time).total_seconds() < _ADMISSION_SECONDS
 
 
 class FailedUpgrade(Part):

@@ -230,9 +230,13 @@ class InPlace(Pods):
         message = f"{subject_of(self.workload)} has the strategy OnDelete; to go on, run: {command}"
         return Wait(message, _OWNER_POLL_SECONDS, blocked)
 
-    def _restored(self, stable: Revision) -> Write | None:
+    def _restored(self, stable: Revision) -> NextAction:
         """Otherwise a deleted pod, or one on a new node, would get the rejected template."""
-        workload = self.workload
+        workload, pending = self.workload, self.context.status.pending
+        is_announced = pending and pending.may_be_in_admission(self.context.now)
+        if pending and is_announced and pending.replaces == self.seen.revision:
+            # It may be the owner's own revert, which would then count as the engine's, and stay a failure.
+            return Wait(f"a change to {subject_of(workload)} is being applied", POLL_SECONDS)
         rejection.outlast_return(self.context.status, stable.data, by_engine=True)
         why = "since a new pod would get the rejected one"
         message = f"{subject_of(workload)} has its stable template again, {why}"

@@ -23,16 +23,14 @@ TYPES: Final = ("Reconciling", "Stalled")
 SIGNATURE: Final = "Tidegate: "
 # The workload's own status tells of these, and fails at its own deadline.
 _LEFT_TO_KUBERNETES: Final = ("Rolling", "PausedByOwner")
-# A replace that is being admitted would meet a conflict if its workload were written meanwhile.
-_ADMISSION_SECONDS: Final = 5.0
 
 
 def mirror(seen: Observed, now: datetime) -> SetConditions | None:
     if seen.workload is None or seen.older_rollout:
         return None
     pending = status_of(seen.rollout).pending
-    is_admitting = pending and pending.time and (now - pending.time).total_seconds() < _ADMISSION_SECONDS
-    if is_admitting and _due(seen.workload, seen.rollout):
+    # A replace that is being admitted would meet a conflict if its workload were written meanwhile.
+    if pending and pending.may_be_in_admission(now) and _due(seen.workload, seen.rollout):
         return None
     desired = mirrored(seen.workload, seen.rollout, now)
     return None if desired is seen.workload else SetConditions(desired)

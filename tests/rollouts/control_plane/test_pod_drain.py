@@ -17,10 +17,15 @@ def stops(site, names):
     return {(sleep, spec["terminationGracePeriodSeconds"]) for sleep, spec in zip(sleeps, specs, strict=True)}
 
 
-def added_pod(site):
-    before = site.pods()
-    site.kubectl("scale", "deployment/web", f"--replicas={len(before) + 1}")
-    return eventually(lambda: site.pods() - before)
+def until_new_pods_have(site, sleep, grace_period):
+    """The webhook goes by its watches, so a pod that follows a change at once may miss it."""
+
+    def added_pod():
+        before = site.pods()
+        site.kubectl("scale", "deployment/web", f"--replicas={len(before) + 1}")
+        return eventually(lambda: site.pods() - before)
+
+    eventually(lambda: stops(site, added_pod()) == {(sleep, grace_period)}, timeout=20)
 
 
 def test_new_pods_behind_a_service_drain_and_none_is_restarted(site, plane):
@@ -31,10 +36,10 @@ def test_new_pods_behind_a_service_drain_and_none_is_restarted(site, plane):
     first = site.pods()
     site.kubectl.apply(rollout({"replicas": 1}, routing=None))
     eventually(lambda: site.status.phase == "Healthy")
-    assert stops(site, added_pod(site)) == {(None, 2)}
+    until_new_pods_have(site, None, 2)
 
     site.kubectl.apply(builders.service())
-    assert stops(site, added_pod(site)) == {(5, 7)}
+    until_new_pods_have(site, 5, 7)
     site.release()
     assert stops(site, site.pods(canary=True)) == {(5, 7)}
     assert stops(site, first) == {(None, 2)} and len(site.own_replica_sets()) == 1
@@ -44,14 +49,14 @@ def test_new_pods_behind_a_service_drain_and_none_is_restarted(site, plane):
     )
 
     site.kubectl("annotate", ROLLOUT, "tidegate.dev/drain=false")
-    assert stops(site, added_pod(site)) == {(None, 2)}
+    until_new_pods_have(site, None, 2)
 
 
 def test_a_deployment_that_is_recreated_gets_no_sleep(site):
     site.install(rollout({"replicas": 1}, routing=None))
-    assert stops(site, added_pod(site)) == {(5, 35)}
+    until_new_pods_have(site, 5, 35)
     site.edit("deployment", {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}})
-    assert stops(site, added_pod(site)) == {(None, 30)}
+    until_new_pods_have(site, None, 30)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 from rules.kube.objects import is_ready
 from rules.release import verbs
 from rules.release.pods.in_place import InPlace
+from rules.release.status.readiness import mark_pending
 from rules.workloads.stateful_set import StatefulSet
 from tests.rollouts import builders
 from tests.rollouts.model.in_place import InPlaceSimulation, InPlaceTrial, workload
@@ -166,3 +167,21 @@ def test_an_abort_waits_for_stable_pods_that_are_down_until_the_deadline(mended)
     cluster.stuck.clear() if mended else cluster.pass_time(600)
     cluster.run(longest_wait=0)
     assert sides(cluster) == (0, 6 if mended else 2, 2)
+
+
+@pytest.mark.parametrize(("is_stored", "state"), [(True, "Ready"), (False, "Stalled")])
+def test_a_revert_that_is_being_admitted_is_not_taken_for_the_engines_own(is_stored, state):
+    rejected = workload("DaemonSet")
+    cluster = changed(rejected)
+    cluster.run()
+    cluster.command(verbs.abort)
+    cluster.run()
+    cluster.apply(rejected)
+
+    revert = workload("DaemonSet")
+    cluster.command(mark_pending, cluster.now, cluster.workload, revert, [])
+    cluster.run(longest_wait=0, until=lambda: cluster.status.template_restored)
+    if is_stored:
+        cluster.apply(revert)
+    cluster.run()
+    assert image_of(cluster.workload) == "web:1" and cluster.status.condition(state).status == "True"

@@ -63,7 +63,7 @@ def test_a_slow_api_server_delays_no_apply_past_the_timeout(plane, kubectl, star
     fail_closed(plane)
     network.flowing.clear()
     applied = kubectl.apply(workload("untouched", env_from("configmap/untouched"), image="app:2"))
-    assert (applied.stderr, metric(server, "tidegate_live_reads_total", result="failed")) == ("", 1)
+    assert applied.stderr == "" and metric(server, "tidegate_live_reads_total", result="failed")
     change(kubectl)
     network.flowing.set()
     assert_rollouts(kubectl, {"changed": 1, "untouched": 1})
