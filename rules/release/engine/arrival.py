@@ -1,7 +1,7 @@
 """What has happened to a workload while no Rollout held it: before this one, or while Tidegate was away."""
 
 from rules.kube.objects import Json, dig, uid_of
-from rules.marks import Hold, hold_of, is_held, is_paused
+from rules.marks import Hold, hold_of, is_held, is_paused, revision_of
 from rules.release.model import rejection
 from rules.release.model.actions import Write
 from rules.release.model.context import STEP_TASKS, SWITCH_TASKS, ReleaseContext, Task
@@ -21,7 +21,10 @@ def is_in_mid_roll(context: ReleaseContext) -> bool:
         # Its owner moves those pods.
         return False
     stable = stable_revision(context)
-    return stable is not None and stable.ready > 0 and has_change(context)
+    # A restore may have started the rejected template before its Rollout came. Those pods are to go.
+    if stable is None or revision_of(stable.data) == context.status.aborted_revision:
+        return False
+    return stable.ready > 0 and has_change(context)
 
 
 def overtaken_by(context: ReleaseContext) -> Revision | None:

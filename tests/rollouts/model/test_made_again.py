@@ -162,6 +162,17 @@ def test_a_creation_that_the_webhook_missed_is_taken_back():
     assert images(cluster) == ["web:1"] * 2 and "HeldAgain" in {each.reason for each in cluster.notices}
 
 
+def test_a_rollout_that_is_restored_in_mid_roll_does_not_take_rejected_pods_for_stable():
+    restored = builders.rollout({"replicas": 1}, routing=None)
+    restored["metadata"]["annotations"] = annotations_of(aborted().get("Rollout"))
+    cluster = Simulation(Random(0), manifest("web:2"))
+    cluster.apply(manifest("web:1"))
+    cluster.create(restored)
+    while not cluster.run_engine():
+        pass
+    assert images(cluster) == ["web:1"] * 2 and cluster.status.condition("Stalled")
+
+
 def test_the_stable_template_follows_a_new_selector():
     cluster, moved = aborted(), manifest("web:2")
     moved["spec"]["selector"]["matchLabels"] = moved["spec"]["template"]["metadata"]["labels"] = {
