@@ -6,13 +6,17 @@ WORKERS ?= 6
 # The install compiles nothing, so without cached bytecode each process would start four times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test charts-test versions-test enforcement-test argocd-test flux-test lint bench generate lock
+.PHONY: demo test lag-test upgrade-test charts-test versions-test enforcement-test argocd-test flux-test lint bench generate lock
 
 demo: .venv/ready
 	$(BIN)/tidegate demo $(ARGS)
 
 test: .venv/ready
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+# Finds races, in the product and in the tests. Its delays are random, so CI leaves it out.
+lag-test: .venv/ready
+	$(BIN)/python -m pytest -p tests.lag.plugin -n $(WORKERS) $(or $(ARGS),-k control_plane)
 
 # The part of `make test` that starts releases from git history, and upgrades them to the working tree.
 upgrade-test: .venv/ready

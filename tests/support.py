@@ -18,6 +18,8 @@ from tests.forked import run_forked
 from tidegate.sandbox.control_plane import TIDEGATE
 
 ROOT = Path(__file__).parent.parent
+# On a busy machine, quick polling only takes the CPU from what it waits for.
+LONGEST_POLL_SECONDS = 0.75
 
 
 def eventually(check, timeout=90):
@@ -31,8 +33,7 @@ def eventually(check, timeout=90):
         except AssertionError:
             if time.monotonic() > began + timeout:
                 raise
-        # On a busy machine, quick polling only takes the CPU from what it waits for.
-        time.sleep(min(0.15 + (time.monotonic() - began) / 5, 0.75))
+        time.sleep(min(0.15 + (time.monotonic() - began) / 5, LONGEST_POLL_SECONDS))
 
 
 def side_by_side(*calls):

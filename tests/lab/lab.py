@@ -74,7 +74,8 @@ class Lab:
             "KUBECONFIG": str(folder / "admin.kubeconfig"),
             "LANG": "C.UTF-8",
             "PATH": f"{Path(sys.executable).parent}:{programs}:{SYSTEM_PATH}",
-            "PYTHONPATH": str(REPOSITORY),  # The environment may have another checkout installed.
+            # The environment may have another checkout installed.
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")])),
         }
         if data := os.environ.get("TIDEGATE_TEST_DATA"):
             self.environment["TIDEGATE_TEST_DATA"] = str(Path(data).resolve())
