@@ -161,8 +161,8 @@ def test_what_an_apply_prunes_stays_for_the_stable_pods_and_then_goes(plane, kub
     (first,) = app.pods()
     unready = '--patch={"status": {"conditions": [{"type": "Ready", "status": "False"}]}}'
     kubectl("patch", "pod", first, "--subresource=status", unready)
+    eventually(lambda: first not in app.pods())
     app.until_stable_reads(n="1", s="1", old="set")
-    assert first not in app.pods()
 
     app.promote()
     kinds = "configmaps", "secrets", "serviceaccounts"
@@ -175,9 +175,11 @@ def test_deleting_a_secret_that_the_template_names_revokes_its_copies(plane, kub
     app.start_following()
     kubectl("annotate", "secret/db", "tidegate.dev/guard=false")
     kubectl("delete", "secret/db")
-    assert "secret/db" in references(app.replaced()["spec"])
+    # The webhook learns of the deletion from its watch, well before the copies go.
+    eventually(lambda: "secret/db" in references(app.replaced()["spec"]))
+    assert copies(kubectl, "secrets")
     app.wait_for_event("SnapshotRevoked")
-    assert app.get("Secret", "") == []
+    eventually(lambda: app.get("Secret", "") == [])
 
 
 def test_a_pod_made_while_the_webhook_was_down_is_replaced_and_no_other(plane, kubectl, serve):
