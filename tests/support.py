@@ -78,6 +78,17 @@ def metric(server, name, /, **labels):
     return sum(sample.value for sample in samples_of(server, name) if labels.items() <= sample.labels.items())
 
 
+def assert_no_diff(kubectl, objects, *flags):
+    """kubectl reads each object twice, and shows a status that changed in between."""
+
+    def is_same():
+        done = kubectl.send("diff", *flags, objects=objects, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return eventually(is_same, timeout=20)
+
+
 def events(kubectl, reason):
     return kubectl.get("events", f"--field-selector=reason={reason}")["items"]
 

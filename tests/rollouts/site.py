@@ -4,7 +4,7 @@ import json
 
 from cluster.resources import resource_for
 from rules.api.status import status_of
-from rules.kube.objects import annotations_of, dig, labels_of
+from rules.kube.objects import annotations_of, dig, is_current, labels_of
 from tests.rollouts import builders
 from tests.rollouts.proxies import gateway_shares
 from tests.support import eventually
@@ -87,6 +87,8 @@ class Site:
 
     def let_roll_go_on(self):
         self.edit("deployment", {"spec": {"minReadySeconds": 0}})
+        # Until then its controller may put the old value back.
+        eventually(lambda: is_current(self.get("Deployment")))
         for one in self.own_replica_sets():
             self.kubectl(
                 "patch", f"replicaset/{one['metadata']['name']}", '--patch={"spec":{"minReadySeconds":0}}'

@@ -203,8 +203,8 @@ def test_a_second_pass_writes_nothing(shop, kubectl):
 def test_a_refused_write_is_reported_and_tried_again(shop, kubectl):
     limit = "count/networkpolicies.networking.k8s.io"
     kubectl.apply(isolating_policy())
-    kubectl("create", "quota", "policies", f"--hard={limit}=1")
-    eventually(lambda: kubectl.get("quota/policies")["status"].get("used") == {limit: "1"})
+    kubectl("create", "quota", "policies", f"--hard={limit}=0")
+    eventually(lambda: kubectl.get("quota/policies")["status"].get("used"))
     kubectl.apply(service())
     assert shop.told("PolicyWriteFailed", "Could not create NetworkPolicy np-web")["type"] == "Warning"
     assert events(kubectl, "PolicyCreated") == []

@@ -149,6 +149,9 @@ def test_a_rollback_ends_a_failed_rename_and_an_uninstall_leaves_nothing(shop, r
     assert kind == "Deployment" or set(running(shop)) == old
 
     wait_until_protected(shop, [shop.get(kind)])
+    if kind == "Deployment":
+        # Its first pods read the live config, and so may be replaced when that is pruned.
+        replace_pods(shop)
     old = set(running(shop))
     rename()
     helm("uninstall", "web", "--wait")

@@ -14,7 +14,7 @@ from tests.reload.watching import (
     wait_for_new_stamp,
     within_the_settle_time,
 )
-from tests.support import audit_events, events, eventually, metric
+from tests.support import assert_no_diff, audit_events, events, eventually, metric
 
 pytestmark = pytest.mark.usefixtures("server")
 
@@ -43,8 +43,8 @@ def test_config_and_image_together_roll_once_and_leave_no_diff(kubectl):
         kubectl.send("apply", *flags, objects=[config_map(name, {"n": "alone"})])
     assert_rollouts(kubectl, {"client": 3, "server": 3})
     for name, flags in ways.items():
-        diff = kubectl.send("diff", *flags, objects=release(name, 3)[2:], check=False)
-        assert (diff.returncode, diff.stdout, diff.stderr) == (0, "", "")
+        diff = assert_no_diff(kubectl, release(name, 3)[2:], *flags)
+        assert (diff.stdout, diff.stderr) == ("", "")
         kubectl.send("apply", *flags, objects=release(name, 3)[2:])
     assert rollouts(kubectl) == {"client": 3, "server": 3}
 

@@ -8,7 +8,7 @@ from rules.kube.objects import dig
 from tests.rollouts import builders
 from tests.rollouts.proxies import gateway_shares
 from tests.rollouts.site import FIFTH, HALF, deployment, rollout
-from tests.support import eventually
+from tests.support import assert_no_diff, eventually
 
 WAYS = {
     "server-side": ["apply", "--server-side", "--force-conflicts"],
@@ -39,11 +39,11 @@ def test_a_forced_reapply_keeps_the_release_with_no_gap_and_the_edit_takes_effec
     assert gateway_shares(route) == {"web": 80, "web-canary": 20}
     assert gateway_shares(route, path="/static") == {"static": 100}
     if way != "replace":
-        assert site.kubectl.send("diff", *WAYS[way][1:], objects=edited("/static")).stdout == ""
+        assert_no_diff(site.kubectl, edited("/static"), *WAYS[way][1:])
 
     site.approve()
     site.wait_for_condition("Succeeded", "Promoted")
-    assert site.kubectl.send("diff", *WAYS[way][1:], objects=edited("/static")).stdout == ""
+    assert_no_diff(site.kubectl, edited("/static"), *WAYS[way][1:])
     assert gateway_shares(site.get("HTTPRoute")) == {"web": 100}
     assert len(site.get("HTTPRoute")["spec"]["rules"]) == 2 and site.pin is None
 

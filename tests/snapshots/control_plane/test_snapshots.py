@@ -13,7 +13,7 @@ from tests.reload.objects import OPT_IN, config_map, env_from, secret, state, wo
 from tests.reload.watching import settle
 from tests.rollouts.site import Site, rollout
 from tests.snapshots.objects import FLAGS, SNAPSHOT, copies, pods, running, seen_by
-from tests.support import ROOT, events, events_about, eventually
+from tests.support import ROOT, assert_no_diff, events, events_about, eventually
 
 USES = env_from("configmap/web")
 
@@ -62,7 +62,7 @@ def test_every_kind_reads_copies_and_an_undo_brings_back_image_and_config(plane,
     for name in kinds:
         read = references(pods(kubectl, name)[0]["spec"]).keys()
         assert read == {f"configmap/{copy['metadata']['name']}", f"secret/{named}", "secret/other"}
-    assert kubectl.send("diff", objects=apps("app:1", kinds), check=False).returncode == 0
+    assert_no_diff(kubectl, apps("app:1", kinds))
 
     kubectl.apply(config("bad"), secret("named", {"s": "new-password"}), *apps("app:2", undoable))
     until_running(kubectl, "job", ("app:1", "bad"))
