@@ -13,6 +13,8 @@ def test_an_abort_in_mid_promotion_brings_the_stable_pods_back_whatever_gitops_w
     site.promote_half_way()
 
     assert site.command("abort", "web").returncode == 0
+    # The replace also drops what kept the roll half way.
+    eventually(lambda: site.paused)
     site.kubectl.send("replace", objects=[deployment("web:2")])
     site.wait_for_condition("Succeeded", "Aborted")
     eventually(lambda: site.pods() == stable_pods)
