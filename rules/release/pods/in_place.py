@@ -232,9 +232,8 @@ class InPlace(Pods):
 
     def _restored(self, stable: Revision) -> NextAction:
         """Otherwise a deleted pod, or one on a new node, would get the rejected template."""
-        workload, pending = self.workload, self.context.status.pending
-        is_announced = pending and pending.may_be_in_admission(self.context.now)
-        if pending and is_announced and pending.replaces == self.seen.revision:
+        workload, pending, now = self.workload, self.context.status.pending, self.context.now
+        if pending and pending.replaces == self.seen.revision and pending.may_be_in_admission(now):
             # It may be the owner's own revert, which would then count as the engine's, and stay a failure.
             return Wait(f"a change to {subject_of(workload)} is being applied", POLL_SECONDS)
         rejection.outlast_return(self.context.status, stable.data, by_engine=True)
