@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import permutations
 from typing import Final
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rules import argocd
@@ -24,6 +26,7 @@ from rules.kube.objects import (
     LAST_APPLIED,
     Json,
     annotations_of,
+    decoded,
     dig,
     is_deleted,
     labels_of,
@@ -51,6 +54,16 @@ from rules.workloads import kind_of
 
 # They send only what a person has changed.
 _EDITORS: Final = ("kubectl-patch", "kubectl-edit")
+_KUBECTL_APPLY: Final = "kubectl-client-side-apply"
+
+
+class _AppliedSpec(Struct):
+    selector: dict[str, str] = {}
+    ports: list[Json] = []
+
+
+class _Applied(Struct):
+    spec: _AppliedSpec
 
 
 @dataclass
@@ -160,6 +173,8 @@ def _wanted_aim(write: Write) -> tuple[Aim, bool]:
     kept, noted = service_change(stored), service_change(incoming)
     live, sent = carried_over(_own_aim(stored, stored), stored, incoming), _own_aim(stored, incoming)
     has_pin, serving = sent.selector != aim_of(incoming).selector, kept.serving.selector if kept else {}
+    if kept and noted == kept:
+        sent = _completed(write, sent, kept)
     if noted is None:
         return Aim(sent.selector or (serving if has_pin else {}), sent.target_ports), True
     # Another note than the stored one is this webhook's own, when it is called a second time.
@@ -181,16 +196,40 @@ def _wanted_aim(write: Write) -> tuple[Aim, bool]:
     return Aim(selector, targets), is_whole or sent != live or noted != kept
 
 
+def _completed(write: Write, sent: Aim, change: ServiceChange) -> Aim:
+    """A three-way patch has only what differed when its client read. The engine may have written since."""
+    applied = decoded(annotations_of(write.incoming).get(LAST_APPLIED), _Applied)
+    if applied and (write.manager == _KUBECTL_APPLY or _records_anew(write)):
+        spec = applied.spec
+        ports = [port for port in spec.ports if isinstance(port.get("targetPort"), int | str)]
+        asked = _own_aim(write.stored, {"spec": {"selector": spec.selector, "ports": ports}})
+        targets = {key: asked.target_ports.get(key, target) for key, target in sent.target_ports.items()}
+        return Aim(sent.selector | asked.selector, targets)
+    # Helm leaves no record on the object, so its patch is known as the step from one side to the other.
+    if sent.selector and write.manager not in _EDITORS and "Apply" not in _operations(write):
+        for read, meant in permutations((aim.selector for aim in behind.aims_of(write.stored)), 2):
+            # Outside a move, keys that are all new are more likely a whole selector.
+            is_part = change.new or sent.selector.keys() <= read.keys()
+            if is_part and sent.selector.items() == meant.items() - read.items():
+                return Aim(meant, sent.target_ports)
+    return sent
+
+
 def _restates(write: Write) -> bool:
     """Whether a write that leaves the stored values as they are asks for them, as a revert does."""
-    stored, incoming = write.stored, write.incoming
-    if annotations_of(stored).get(LAST_APPLIED) != annotations_of(incoming).get(LAST_APPLIED):
-        return True
-    entries = (each for obj in (stored, incoming) for each in owners_of(obj))
-    operations = {each.get("operation") for each in entries if each.get("manager") == write.manager}
     paths = [("spec",), ("metadata", "labels"), ("metadata", "annotations"), ("metadata", "finalizers")]
-    is_same = all(dig(stored, *path) == dig(incoming, *path) for path in paths)
-    return "Apply" in operations or bool(operations and is_same)
+    is_same = all(dig(write.stored, *path) == dig(write.incoming, *path) for path in paths)
+    operations = _operations(write)
+    return _records_anew(write) or "Apply" in operations or bool(operations and is_same)
+
+
+def _records_anew(write: Write) -> bool:
+    return annotations_of(write.stored).get(LAST_APPLIED) != annotations_of(write.incoming).get(LAST_APPLIED)
+
+
+def _operations(write: Write) -> set[str]:
+    entries = (each for obj in (write.stored, write.incoming) for each in owners_of(obj))
+    return {str(each.get("operation")) for each in entries if each.get("manager") == write.manager}
 
 
 def _admit_route(write: Write) -> Admission:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rules.changes import WAITING_ANNOTATION, waits_for
-from rules.kube.objects import dig, labels_of, name_of
+from rules.kube.objects import LAST_APPLIED, annotations_of, dig, labels_of, name_of
 from tests.rollouts import builders
 from tests.rollouts.site import ROLLOUT, Site, deployment, rollout
 from tests.support import eventually
@@ -110,6 +110,18 @@ def test_a_typo_waits_until_it_is_reverted(site, upgrade, tool):
     assert site.get("HTTPRoute")["spec"]["rules"][0]["backendRefs"][0]["name"] == "web"
     apply(builders.http_route())
     assert not waits_for(site.get("HTTPRoute"))
+
+
+def test_a_revert_that_meets_the_engines_pin_is_not_lost(site):
+    site.install(rollout(routing=None, steps=[{"replicas": 1}]), app(), service())
+    earlier = annotations_of(site.get("Service"))[LAST_APPLIED]
+    site.kubectl.apply(service(app="wbe"))
+    eventually(lambda: "app" not in site.get("Service")["spec"]["selector"])
+    # All that kubectl sends for the revert, if it read the Service before the pin.
+    patch = json.dumps({"metadata": {"annotations": {LAST_APPLIED: earlier}}})
+    site.kubectl("patch", "service/web", "--field-manager=kubectl-client-side-apply", f"--patch={patch}")
+    stored = site.get("Service")
+    assert not waits_for(stored) and stored["spec"]["selector"] == {"app": "web"}
 
 
 def test_helm_moves_a_port_and_rolls_it_back_with_no_routes(site, upgrade, helm):
